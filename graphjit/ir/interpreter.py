@@ -1,0 +1,44 @@
+"""Runs IR in NumPy: the constant folder, the engine of one-off runs, and the tests' reference."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphjit.ir import primitives as prim
+from graphjit.ir.extents import Sizes, resolve
+from graphjit.ir.node import Array, Node, Program
+
+
+def evaluate(node: Node, inputs: Sequence[Any], sizes: Sizes) -> Any:
+    """The value of one node. Call it with NumPy's floating-point warnings off."""
+    if node.primitive is prim.cond:
+        return interpret(node.params["branches"][not inputs[0]], inputs[1:], (), sizes)[0]
+    shape, params = node.shape, node.params
+    if sizes:
+        shape = resolve(shape, sizes)
+        params = {name: resolve(value, sizes) for name, value in params.items()}
+    return np.asarray(node.primitive.meaning(shape, node.dtype, *inputs, **params), node.dtype)
+
+
+@np.errstate(all="ignore")
+def interpret(
+    program: Program, inputs: Sequence[Array], state: Sequence[Array], sizes: Sizes
+) -> tuple[list[Array], dict[Node, Array]]:
+    """The outputs and the updates. Both may be read-only views of the arguments or constants."""
+    values = dict(zip(program.inputs + program.state, [*inputs, *state], strict=True))
+    nodes = program.nodes()
+    readers = Counter(x for node in nodes for x in node.inputs)
+    readers.update([*program.outputs, *program.updates.values()])
+    for node in nodes:
+        if node not in values:
+            values[node] = evaluate(node, [values[x] for x in node.inputs], sizes)
+        for x in node.inputs:
+            readers[x] -= 1
+            if not readers[x]:
+                del values[x]
+    updates = {old: values[new] for old, new in program.updates.items()}
+    return [values[node] for node in program.outputs], updates

@@ -1,0 +1,114 @@
+"""The data of the IR: nodes, the primitives that they apply, and programs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from graphjit.ir.extents import Extent, Shape, size_of
+
+Array: TypeAlias = np.ndarray[Any, Any]
+DType: TypeAlias = np.dtype[Any]
+T = TypeVar("T")
+
+_origin: ContextVar[str] = ContextVar("origin", default="")
+
+
+class ShapeError(ValueError):
+    """Operands do not fit together. The session adds the op and the user's line."""
+
+
+@contextmanager
+def originating_from(op_name: str) -> Iterator[None]:
+    """Credits the nodes built inside to a graph op."""
+    token = _origin.set(op_name)
+    try:
+        yield
+    finally:
+        _origin.reset(token)
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """One kind of node. `meaning(shape, dtype, *inputs, **params)` defines it in NumPy."""
+
+    name: str
+    meaning: Callable[..., Any]
+
+    def __call__(self, shape: Iterable[Extent], dtype: Any, *inputs: Node, **params: Any) -> Node:
+        return Node(self, inputs, params, np.dtype(dtype), tuple(shape), _origin.get())
+
+
+@dataclass(frozen=True, eq=False, slots=True, repr=False)
+class Node:
+    """A tensor, and how it is computed. Nodes are pure, and compare by identity."""
+
+    primitive: Primitive
+    inputs: tuple[Node, ...]
+    params: Mapping[str, Any]
+    dtype: DType
+    shape: Shape
+    origin: str
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Extent:
+        return size_of(self.shape)
+
+    def with_inputs(self, inputs: Sequence[Node]) -> Node:
+        if tuple(inputs) == self.inputs:
+            return self
+        return Node(self.primitive, tuple(inputs), self.params, self.dtype, self.shape, self.origin)
+
+    def __repr__(self) -> str:
+        return f"<{self.primitive.name} {self.dtype.name}{list(self.shape)}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A pure function from inputs and state to outputs and new state.
+
+    If one of its `checks` fails, the run raises and the state stays as it was.
+    """
+
+    inputs: tuple[Node, ...]  # parameters that each run supplies
+    outputs: tuple[Node, ...]
+    checks: tuple[Node, ...] = ()
+    state: tuple[Node, ...] = ()  # parameters that outlive the run: variables, stream positions
+    updates: Mapping[Node, Node] = field(default_factory=dict)  # new values, shaped as the old
+
+    def nodes(self) -> list[Node]:
+        """Every node that the program needs, each after its inputs."""
+        return walk([*self.checks, *self.outputs, *self.updates.values()])
+
+
+def walk(roots: Iterable[Node]) -> list[Node]:
+    return postorder(roots, lambda node: node.inputs)
+
+
+def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:
+    """All that `roots` reach, children first. A loop: unrolled graphs are thousands deep."""
+    order: list[T] = []
+    seen: set[T] = set()
+    parents: list[T] = []
+    pending = [iter(roots)]
+    while pending:
+        for item in pending[-1]:
+            if item not in seen:
+                seen.add(item)
+                parents.append(item)
+                pending.append(iter(children(item)))
+                break
+        else:
+            pending.pop()
+            if parents:
+                order.append(parents.pop())
+    return order

@@ -1,0 +1,1 @@
+"""Runs programs: executables, the disk cache, the native runner and its threads."""
