@@ -1,1 +1,18 @@
 """A JIT compiler for TensorFlow 1 graphs."""
+
+from graphjit import errors as errors
+from graphjit.errors import OpError as OpError
+from graphjit.graph import dtypes as dtypes
+from graphjit.graph import nest as nest
+from graphjit.graph.defaults import *
+from graphjit.graph.devices import *
+from graphjit.graph.dtypes import *
+from graphjit.graph.graph import *
+from graphjit.graph.scopes import *
+from graphjit.graph.shapes import *
+from graphjit.graph.tensor import *
+from graphjit.ops.array import *
+from graphjit.ops.basic import *
+from graphjit.ops.math import *
+from graphjit.ops.slices import *
+from graphjit.ops.static import *

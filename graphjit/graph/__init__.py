@@ -1,0 +1,1 @@
+"""Graphs as users build them: operations, tensors, dtypes, static shapes and scopes."""

@@ -1,0 +1,1 @@
+"""Making, reshaping, slicing and joining tensors."""
