@@ -18,6 +18,8 @@ Shape: TypeAlias = "tuple[Extent, ...]"
 Sizes: TypeAlias = Mapping[str, int]  # the value of each symbol in one run
 Monomial: TypeAlias = tuple[str, ...]  # sorted factors, each a Python expression over symbols
 
+TYPICAL_EXTENT = 128
+
 
 class Guards:
     """The symbols of one program, and what has been assumed about them."""
@@ -27,8 +29,8 @@ class Guards:
         self.conditions: dict[str, None] = {}  # Python expressions, as an ordered set
         self.pinned: set[str] = set()  # symbols that must keep their first value
 
-    def symbol(self, value: int) -> Symbolic:
-        name = f"n{len(self.sizes)}"
+    def symbol(self, value: int, prefix: str = "n") -> Symbolic:
+        name = f"{prefix}{len(self.sizes)}"
         self.sizes[name] = value
         return Symbolic({(name,): 1}, value, self)
 
@@ -167,6 +169,14 @@ def _divide_terms(
 def first_value(extent: Extent) -> int:
     """The value in the run being compiled, with no guard: for messages, not for decisions."""
     return extent.value if isinstance(extent, Symbolic) else int(extent)
+
+
+def typical(extent: Extent) -> int:
+    """A stand-in for estimates, so that no choice depends on the batch size that came first."""
+    if not isinstance(extent, Symbolic):
+        return extent
+    terms = extent.terms.items()
+    return max(1, sum(scale * TYPICAL_EXTENT ** len(factors) for factors, scale in terms))
 
 
 def equal(a: Extent, b: Extent) -> bool:

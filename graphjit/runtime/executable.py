@@ -1,61 +1,81 @@
-"""A program compiled to machine code."""
+"""A program compiled to machine code, ready to be bound to the sizes of a run."""
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from graphjit import ir
+from graphjit.codegen.host import host_machine
+from graphjit.codegen.source import print_kernel
+from graphjit.codegen.terms import Address
+from graphjit.passes.plan import make_plan
+from graphjit.runtime import layout
+from graphjit.runtime.blocks import demands_of
 from graphjit.runtime.calling import Signature, Step
+from graphjit.runtime.explanation import Explanation as Explanation
+from graphjit.runtime.loader import load_kernel
 from graphjit.runtime.resources import Resources
+from graphjit.runtime.step import make_step
+from graphjit.runtime.tasks import LoadedPlan, TaskTable
+from graphjit.runtime.threads import usable_threads
 
 
 def allocate(shape: tuple[int, ...], dtype: Any) -> ir.Array:
     """Uninitialised storage for a piece of state, aligned for the widest vectors."""
-    return np.empty(shape, dtype)
-
-
-class Explanation:
-    """What a program compiles to. Making one compiles nothing."""
-
-    def __init__(self, program: ir.Program) -> None:
-        self.ir = ir.show(program)
-        self.source = ""
-        self.kernels: list[Any] = []
+    dtype = np.dtype(dtype)
+    if dtype.hasobject:
+        return np.empty(shape, dtype)
+    memory = np.empty(math.prod(shape) * dtype.itemsize + layout.ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % layout.ALIGNMENT)
 
 
 class Executable:
+    """Making one may add to the guards of the program's extents."""
+
     def __init__(self, program: ir.Program) -> None:
         self.program = program
-        self.kernels_compiled = self.kernels_loaded = 0
+        plan, tally = make_plan(program, host_machine()), Counter[str]()
+        kernels = (kernel for chain in plan.chains for kernel in chain.kernels)
+        sources = {kernel: print_kernel(kernel, host_machine()) for kernel in kernels}
+        arguments = (argument for source in sources.values() for argument in source.arguments)
+        buffers = {argument.buffer for argument in arguments if isinstance(argument, Address)}
+        self._loaded = LoadedPlan(
+            plan,
+            {kernel: (source, load_kernel(source, tally)) for kernel, source in sources.items()},
+            {chain: demands_of(chain, plan.memory) for chain in plan.chains},
+            {buffer: _laid_out(buffer.value) for buffer in buffers if buffer.value is not None},
+        )
+        self.kernels_compiled, self.kernels_loaded = tally["compiled"], tally["loaded"]
 
     def bind(
         self, sizes: ir.Sizes, state: Sequence[ir.Array], signature: Signature, shared: Resources
     ) -> Step:
         """A step for runs with these sizes. It updates the arrays of `state` in place."""
-        program = self.program
+        sizes, state = dict(sizes), list(state)
+        for node, array in zip(self.program.state, state, strict=True):
+            fits = (array.shape, array.dtype) == (ir.resolve(node.shape, sizes), node.dtype)
+            assert fits and array.flags.c_contiguous, f"{node} cannot be bound to {array.shape}"
 
-        def step(feed_dict: Any) -> Any:
-            feed_dict = feed_dict or {}
-            if feed_dict.keys() != {feed.key for feed in signature.feeds}:
-                return NotImplemented
+        def explain_failure(feed_dict: Any) -> NoReturn:
+            # No state has changed, so the interpreter meets the same fault, and can name it.
             inputs = [feed.convert(feed_dict[feed.key]) for feed in signature.feeds]
-            for x, node, feed in zip(inputs, program.inputs, signature.feeds, strict=True):
-                if x.shape != ir.resolve(node.shape, sizes):
-                    return NotImplemented
-                if feed.pinned is not None and feed.pinned.tobytes() != x.tobytes():
-                    return NotImplemented
-            shared.steps_run += 1
-            with shared.writing():
-                outputs, updates = ir.interpret(program, inputs, state, sizes)
-                outputs = [np.array(x, order="C")[()] for x in outputs]
-                updates = {node: np.array(x) for node, x in updates.items()}
-                for node, array in zip(program.state, state, strict=True):
-                    if node in updates:
-                        array[...] = updates[node]
-            results = [None if index is None else outputs[index] for index in signature.results]
-            return results[0] if signature.single else results
+            ir.interpret(self.program, inputs, state, sizes)
+            names = sorted({check.origin for check in self.program.checks})
+            raise ArithmeticError(f"a check failed by a rounding error, in one of {names}")
 
-        return step
+        addresses = [array.ctypes.data for array in state]
+        tasks = TaskTable(self._loaded, sizes, addresses, usable_threads(shared.threads))
+        return make_step(self.program, sizes, tasks, signature, shared, explain_failure)
+
+
+def _laid_out(value: ir.Array) -> tuple[ir.Array, int]:
+    """A constant in row-major order, and its address. One that is small is aligned too."""
+    if not (value.flags.c_contiguous and value.flags.aligned) or 256 <= value.nbytes <= 4 << 20:
+        value, original = allocate(value.shape, value.dtype), value
+        value[...] = original
+    return value, value.ctypes.data

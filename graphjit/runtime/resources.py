@@ -1,18 +1,38 @@
-"""What the steps of one session share."""
+"""What the steps of one session share: a lock, a count of runs, and arenas."""
 
 from __future__ import annotations
 
 import threading
 from contextlib import AbstractContextManager
 
+import numpy as np
+
+from graphjit.ir import Array
+from graphjit.runtime import layout
+
 
 class Resources:
     def __init__(self, threads: int = 0) -> None:
         """`threads` limits the threads of a step; 0 means all that the process may use."""
         self.threads = threads
-        self.steps_run = 0  # calls of native steps that matched their feeds
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
+        self.counter = np.zeros(1, np.int64)
+        self.arenas: list[Array] = []  # one for each run that has overlapped with others
+
+    @property
+    def steps_run(self) -> int:
+        """The calls of native steps that matched their feeds."""
+        return int(self.counter[0])
 
     def writing(self) -> AbstractContextManager[object]:
         """The lock that a step holds while it updates state. It is not reentrant."""
-        return self._lock
+        return self.lock
+
+    def new_arena(self, size: int) -> Array:
+        """An arena marked as in use. It replaces the idle ones, which were too small."""
+        self.arenas[:] = [arena for arena in self.arenas if arena[layout.IN_USE]]
+        size += size // 8  # so that slowly growing batches do not allocate on every run
+        arena = np.empty(layout.ARENA_WORDS + (size + layout.ALIGNMENT) // 8 + 1, np.int64)
+        arena[layout.IN_USE], arena[layout.CAPACITY] = 1, size
+        self.arenas.append(arena)
+        return arena

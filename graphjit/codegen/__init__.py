@@ -1,0 +1,1 @@
+"""Kernels to Python source, and that source to machine code."""

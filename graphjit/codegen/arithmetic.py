@@ -1,0 +1,183 @@
+"""The builtins of the kernel language that take an instruction or a few."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from graphjit.codegen.lanes import (
+    BOOL,
+    BUILTINS,
+    INT32,
+    INT64,
+    Lanes,
+    Operand,
+    alike,
+    builder,
+    builtin,
+    call,
+    llvm_type,
+    machine,
+)
+from graphjit.ir.node import DType
+
+NUMBER_TYPES = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+NUMBER_TYPES += [np.dtype(np.float32), np.dtype(np.float64), BOOL]
+
+
+@builtin
+def select(condition: Lanes, if_true: Operand, if_false: Operand) -> Lanes:
+    a, b = alike(if_true, if_false)
+    width, weak = max(a.width, condition.width), a.weak
+    a, b = a.widened(width), b.widened(width)
+    return Lanes(builder().select(condition.value, a.value, b.value), a.dtype, width, weak)
+
+
+@builtin
+def fma(a: Operand, b: Operand, c: Operand) -> Lanes:
+    """`a * b + c`, rounded once where the CPU can."""
+    x, y, z = alike(a, b, c)
+    return x.intrinsic("fmuladd", y, z) if x.dtype.kind == "f" else x * y + z
+
+
+@builtin
+def maximum(a: Operand, b: Operand) -> Lanes:
+    x, y = alike(a, b)
+    return _keeping_nan(y, select(y > x, y, x))
+
+
+@builtin
+def minimum(a: Operand, b: Operand) -> Lanes:
+    x, y = alike(a, b)
+    return _keeping_nan(y, select(y < x, y, x))
+
+
+def _keeping_nan(y: Lanes, chosen: Lanes) -> Lanes:
+    # The comparison has kept a NaN in the first operand. With a constant second one, this folds.
+    return select(y != y, y, chosen) if y.dtype.kind == "f" else chosen
+
+
+@builtin
+def abs_(x: Lanes) -> Lanes:
+    return x.intrinsic("fabs") if x.dtype.kind == "f" else select(x < 0, -x, x)
+
+
+@builtin
+def floor(x: Lanes) -> Lanes:
+    return x.intrinsic("floor")
+
+
+@builtin
+def ceil(x: Lanes) -> Lanes:
+    return x.intrinsic("ceil")
+
+
+@builtin
+def rint(x: Lanes) -> Lanes:
+    return x.intrinsic("rint")
+
+
+@builtin
+def sqrt(x: Lanes) -> Lanes:
+    return x.intrinsic("sqrt")
+
+
+@builtin
+def truncate_divide(a: Operand, b: Operand) -> Lanes:
+    x, y = alike(a, b)
+    quotient = x / _harmless_divisor(y)
+    if x.dtype.kind == "i":
+        quotient = select(y == -1, -x, quotient)
+    return select(y == 0, 0, quotient)
+
+
+@builtin
+def remainder(a: Operand, b: Operand) -> Lanes:
+    x, y = alike(a, b)
+    rest: Lanes = x % (y if x.dtype.kind == "f" else _harmless_divisor(y))
+    return rest
+
+
+def _harmless_divisor(y: Lanes) -> Lanes:
+    """x86 traps on a divisor of 0, and on the most negative number over -1."""
+    return select((y == 0) | (y == -1) if y.dtype.kind == "i" else y == 0, 1, y)
+
+
+@builtin
+def shift_left(a: Operand, b: Operand) -> Lanes:
+    x, y = alike(a, b)
+    shifted: Lanes = x << (y & (8 * x.dtype.itemsize - 1))
+    return shifted
+
+
+@builtin
+def shift_right(a: Operand, b: Operand) -> Lanes:
+    x, y = alike(a, b)
+    shifted: Lanes = x >> (y & (8 * x.dtype.itemsize - 1))
+    return shifted
+
+
+@builtin
+def bitcast(x: Lanes, dtype: str) -> Lanes:
+    return x.bitcast(dtype)
+
+
+def cast(x: Lanes, dtype: DType) -> Lanes:
+    """As `graphjit.ir.functions.convert` defines it."""
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.convert(dtype)
+    register = INT64 if dtype.itemsize == 8 or dtype == np.uint32 else INT32
+    lowest = np.iinfo(register).min
+    if dtype == np.uint64:
+        x = select(x >= 2.0**63, x - 2.0**64, x)
+    return select(abs_(x) < -lowest, x.convert(register), lowest).convert(dtype)
+
+
+def _cast_to(dtype: DType) -> Callable[[Lanes], Lanes]:
+    def convert(x: Lanes) -> Lanes:
+        return cast(x, dtype)
+
+    return convert
+
+
+BUILTINS.update({dtype.name.replace("bool", "boolean"): _cast_to(dtype) for dtype in NUMBER_TYPES})
+
+FOLDS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
+    "add": Lanes.__add__,
+    "multiply": Lanes.__mul__,
+    "and": Lanes.__and__,
+    "or": Lanes.__or__,
+    "maximum": maximum,
+    "minimum": minimum,
+}
+
+
+@builtin
+def splat(x: Lanes, width: int) -> Lanes:
+    return x.widened(width)
+
+
+@builtin
+def across_lanes(function: str, x: Lanes) -> Lanes:
+    """Folds the lanes into one, half against half."""
+    if function in ("maximum", "minimum") and x.dtype.kind == "f" and not machine().is_arm:
+        # Looking for NaN once, on the side, keeps it off the chain of comparisons.
+        plain = across_lanes_by(
+            lambda a, b: select(a > b if function == "maximum" else a < b, a, b), x
+        )
+        return select(any_lane(x != x), np.nan, plain)
+    return across_lanes_by(FOLDS[function], x)
+
+
+def across_lanes_by(fold: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
+    while x.width > 2:
+        half = x.width // 2
+        x = fold(x.shuffle(range(half)), x.shuffle(range(half, x.width)))
+    return x if x.width == 1 else fold(x.lane(0), x.lane(1))
+
+
+def any_lane(mask: Lanes) -> Lanes:
+    if mask.width == 1:
+        return mask
+    return Lanes(call(f"llvm.vector.reduce.or.{mask.suffix}", llvm_type(BOOL), mask.value), BOOL)

@@ -1,0 +1,145 @@
+"""The builtins of the kernel language that read and write buffers, and their masks.
+
+A mask sets the width of an access, and no lane outside it touches memory.
+"""
+
+from __future__ import annotations
+
+from llvmlite import ir as llvm
+
+from graphjit.codegen.arithmetic import any_lane, maximum, minimum
+from graphjit.codegen.lanes import (
+    BOOL,
+    INT32,
+    INT64,
+    Lanes,
+    Operand,
+    Pointer,
+    builder,
+    builtin,
+    call,
+    constant,
+    llvm_type,
+    machine,
+)
+
+VECTOR_ALIGNMENT = 64
+
+
+@builtin
+def all_lanes(width: int) -> Lanes:
+    return constant(True, BOOL).widened(width)
+
+
+@builtin
+def first_lanes(count: Lanes, width: int) -> Lanes:
+    count = minimum(maximum(count, 0), width)
+    if machine().has("avx512bw") and 1 < width < 64:  # made in the scalar unit, which is idle
+        bits = builder().trunc(((1 << count) - 1).value, llvm.IntType(width))
+        return Lanes(builder().bitcast(bits, llvm_type(BOOL, width)), BOOL, width)
+    below: Lanes = _lane_numbers(width).convert(INT32) < count.convert(INT32)
+    return below
+
+
+@builtin
+def ramp(start: Lanes, step: Lanes, width: int) -> Lanes:
+    """`start`, `start + step`, and so on."""
+    positions: Lanes = _lane_numbers(width) * step + start
+    return positions
+
+
+@builtin
+def inside(position: Lanes, extent: Lanes) -> Lanes:
+    """`0 <= position < extent`."""
+    within: Lanes = position.convert("uint64") < extent.convert("uint64")
+    return within
+
+
+@builtin
+def lanes_inside(start: Lanes, extent: Lanes, width: int) -> Lanes:
+    """`inside(ramp(start, 1, width), extent)`, more cheaply."""
+    within: Lanes = first_lanes(extent - start, width) & ~first_lanes(-start, width)
+    return within
+
+
+def read(buffer: Pointer, index: Operand) -> Lanes:
+    stored = Lanes(builder().load((buffer + index).value), buffer.stored, weak=buffer.raw)
+    return stored if buffer.dtype == buffer.stored else stored.convert(buffer.dtype)
+
+
+def write(buffer: Pointer, index: Operand, x: Lanes) -> None:
+    builder().store(x.convert(buffer.stored).value, (buffer + index).value)
+
+
+@builtin
+def load(buffer: Pointer, index: Operand, mask: Lanes) -> Lanes:
+    """Consecutive elements from `index`, or those at a vector of indices. Other lanes are 0."""
+    if isinstance(index, Lanes):
+        mask = mask.widened(max(mask.width, index.width))
+    zeros = constant(0, buffer.stored).widened(mask.width)
+    name, place = _access(buffer, index, zeros, ("load", "gather"))
+    vector, live = _as_vector(zeros), _as_vector(mask)
+    value = call(name, vector.type, place, _alignment(buffer), live, vector)
+    return zeros.holding(builder().bitcast(value, zeros.value.type)).convert(buffer.dtype)
+
+
+@builtin
+def store(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
+    """The reverse of `load`."""
+    x = x.convert(buffer.stored).widened(mask.width)
+    name, place = _access(buffer, index, x, ("store", "scatter"))
+
+    def masked_by(live: Lanes) -> None:
+        call(name, llvm.VoidType(), _as_vector(x), place, _alignment(buffer), _as_vector(live))
+
+    if machine().has("avx512bw") or mask.width == 1:
+        return masked_by(mask)
+    # Before AVX-512, a masked store takes ten times as long as a plain one.
+    with builder().if_else(any_lane(~mask).value, likely=False) as (partly, wholly):
+        with partly:
+            masked_by(mask)
+        with wholly:
+            masked_by(all_lanes(mask.width))
+    return None
+
+
+@builtin
+def fail_unless(status: Pointer, ok: Lanes, mask: Lanes) -> None:
+    """Sets the word at which the runner stops."""
+    with builder().if_then(any_lane(mask & ~ok).value, likely=False):
+        write(status, 0, constant(1, status.dtype))
+
+
+@builtin
+def on_stack(like: Pointer, size: int) -> Pointer:
+    """Room for `size` elements of the dtype of `like`, until the function returns."""
+    with builder().goto_entry_block():
+        room = builder().alloca(llvm.ArrayType(llvm_type(like.stored), size))
+        room.align = VECTOR_ALIGNMENT
+    return Pointer(builder().bitcast(room, like.value.type), like.dtype)
+
+
+def _lane_numbers(width: int) -> Lanes:
+    if width == 1:
+        return constant(0, INT64)
+    return Lanes(llvm_type(INT64, width)(list(range(width))), INT64, width)
+
+
+def _access(
+    buffer: Pointer, index: Operand, x: Lanes, names: tuple[str, str]
+) -> tuple[str, llvm.Value]:
+    """The masked intrinsic for moving `x`, and its address or addresses."""
+    suffix = x.suffix if x.width > 1 else f"v1{x.suffix}"
+    if not isinstance(index, Lanes) or index.width == 1:
+        return f"llvm.masked.{names[0]}.{suffix}.p0", (buffer + index).value
+    places = builder().gep(buffer.value, [index.value], source_etype=llvm_type(buffer.stored))
+    places.type = llvm.VectorType(buffer.value.type, x.width)  # llvmlite assumes a scalar index
+    return f"llvm.masked.{names[1]}.{suffix}.v{x.width}p0", places
+
+
+def _as_vector(x: Lanes) -> llvm.Value:
+    return x.value if x.width > 1 else builder().bitcast(x.value, llvm.VectorType(x.value.type, 1))
+
+
+def _alignment(buffer: Pointer) -> llvm.Value:
+    return llvm_type(INT32)(buffer.stored.itemsize)

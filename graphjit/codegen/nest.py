@@ -1,0 +1,145 @@
+"""Shapes the loops of a kernel: joins axes that run on in memory, and picks the vector axis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from graphjit.ir import Extent, Shape, size_of
+from graphjit.ir.extents import typical
+from graphjit.ir.loops import (
+    Apply,
+    Buffer,
+    Expression,
+    Index,
+    Kernel,
+    Load,
+    Scalar,
+    Statement,
+    subexpressions,
+)
+from graphjit.ir.machine import Machine
+
+GATHER_COST, SCATTER_COST = 3, 5  # instructions for each lane
+ACROSS_LANES_COST = 10
+LIGHT_BODY = 12  # instructions; such a loop waits on its accumulators unless it has several
+
+
+@dataclass(frozen=True)
+class Nest:
+    kernel: Kernel
+    row_length: Extent  # the steps along the row axis that make one row, once axes are joined
+    vector: int | None  # the axis along which lanes run
+    width: int
+
+
+def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
+    row_length: Extent = 1
+    for axis in reversed(range(len(kernel.leader.shape) - 1)):
+        if _runs_on(kernel, axis):
+            if kernel.leader.row == axis:
+                row_length = kernel.leader.shape[axis + 1]
+            body, epilogue = (
+                [_joined(x, axis) for x in part] for part in (kernel.body, kernel.epilogue)
+            )
+            kernel = Kernel(body, epilogue, kernel.unstored)
+    leader, lanes = kernel.leader, _lanes(kernel, machine)
+    if leader.tile:
+        return Nest(
+            kernel, row_length, leader.tile.columns, _dividing(leader.tile.width, 2 * lanes)
+        )
+    axes = [axis for axis in reversed(range(len(leader.shape))) if axis not in leader.ordered]
+    vector = min([*axes, None], key=lambda axis: _cost(kernel, axis, lanes))
+    return Nest(kernel, row_length, vector, 1 if vector is None else _width(kernel, vector, lanes))
+
+
+def _terms(kernel: Kernel) -> list[Expression]:
+    roots = (root for each in kernel.statements for root in (each.target, each.value))
+    return [term for root in roots for term in subexpressions(root)]
+
+
+def _indices(kernel: Kernel) -> list[Index]:
+    terms = (x for x in _terms(kernel) if not (isinstance(x, Load) and x.buffer in kernel.unstored))
+    return [term.index for term in terms if not isinstance(term, Apply | Scalar)]
+
+
+def _runs_on(kernel: Kernel, axis: int) -> bool:
+    """Whether one step along `axis` is, for every index, a whole pass along the next."""
+    leader, inner = kernel.leader, axis + 1
+    if inner == leader.row or (leader.tile and leader.tile.columns in (axis, inner)):
+        return False
+    if any((axis in axes) != (inner in axes) for axes in (leader.reduced, leader.ordered)):
+        return False
+    return all(x.steps[axis] == x.steps[inner] * leader.shape[inner] for x in _indices(kernel))
+
+
+def _joined(statement: Statement, axis: int) -> Statement:
+    def moved(old: int) -> int:
+        return old - (old > axis)
+
+    def without(steps: Shape) -> Shape:
+        return (*steps[:axis], *steps[axis + 1 :])
+
+    shape, tile = statement.shape, statement.tile
+    shape = (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
+    return replace(
+        statement.reindexed(shape, without),
+        reduced=tuple(dict.fromkeys(map(moved, statement.reduced))),
+        ordered=tuple(dict.fromkeys(map(moved, statement.ordered))),
+        row=None if statement.row is None else moved(statement.row),
+        tile=tile and replace(tile, rows=moved(tile.rows), columns=moved(tile.columns)),
+    )
+
+
+def _lanes(kernel: Kernel, machine: Machine) -> int:
+    """Set by the widest float, or failing that by the widest value stored."""
+    buffers: list[Buffer] = [x.buffer for x in _terms(kernel) if isinstance(x, Load)]
+    dtypes = [buffer.dtype for buffer in buffers if buffer.role != "status"]
+    dtypes = [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes
+    return min(map(machine.lanes, dtypes), default=machine.vector_bytes // 4)
+
+
+def _cost(kernel: Kernel, axis: int | None, lanes: int) -> float:
+    """Instructions for each point of the loops, with lanes along `axis`."""
+    leader = kernel.leader
+    folded = max(1, typical(size_of(leader.shape[n] for n in leader.reduced)))
+    body, epilogue = (sum(x.cost() for x in part) for part in (kernel.body, kernel.epilogue))
+    if axis is None:
+        return body + epilogue / folded
+    extent = max(1, typical(leader.shape[axis]))
+    filled = extent / -(-extent // lanes)
+    cost = body / filled
+    cost += (epilogue + ACROSS_LANES_COST if axis in leader.reduced else epilogue / filled) / folded
+    for each in kernel.statements:
+        once = folded if each in kernel.epilogue else 1
+        for access in (*each.loads(), each.target):
+            if access.buffer not in kernel.unstored and _is_scattered(access.index, axis):
+                stores = access is each.target
+                cost += (SCATTER_COST if stores else GATHER_COST) / (
+                    folded if stores and each.fold else once
+                )
+    return cost
+
+
+def _is_scattered(index: Index, axis: int) -> bool:
+    looked_up = (term for value, _ in index.lookups for term in subexpressions(value))
+    varies = any(x.index.steps[axis] != 0 for x in looked_up if not isinstance(x, Apply | Scalar))
+    return varies or index.steps[axis] not in (0, 1)
+
+
+def _width(kernel: Kernel, axis: int, lanes: int) -> int:
+    """Several registers wide, which unrolls the loop, unless that would leave lanes idle."""
+    leader = kernel.leader
+    light = leader.fold and sum(each.cost() for each in kernel.body) <= LIGHT_BODY
+    width, extent = lanes * (4 if light and axis not in leader.reduced else 2), leader.shape[axis]
+    if not isinstance(extent, int) or axis == leader.row:
+        return width
+    while width > 2 and (
+        width >= 2 * extent or (width > lanes and -extent % width >= lanes > extent // 8)
+    ):
+        width //= 2
+    return width
+
+
+def _dividing(number: int, limit: int) -> int:
+    """The largest power of two, up to `limit`, that divides `number`."""
+    return min(number & -number, limit)

@@ -1,0 +1,299 @@
+"""Compiles the kernel language with Numba. Every use of Numba's internals is in this module.
+
+Kernels are `@njit` functions with a pipeline of our own. It knows loops and our builtins, but not
+NumPy or the containers, whose registries take a second to load. It stops at LLVM IR.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir as llvm
+from numba.core import compiler, cpu, funcdesc, lowering, types, typing, untyped_passes
+from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
+from numba.core.datamodel import models, register_default
+from numba.core.dispatcher import Dispatcher
+from numba.core.typed_passes import NopythonTypeInference
+from numba.cpython import builtins, iterators, numbers, rangeobj  # noqa: F401
+
+from graphjit.codegen import arithmetic, memory, system, tile, vector_math  # noqa: F401
+from graphjit.codegen.host import host_machine
+from graphjit.codegen.lanes import (
+    BOOL,
+    BUILTINS,
+    FLOAT64,
+    INT64,
+    Lanes,
+    Pointer,
+    llvm_type,
+    writing_to,
+)
+from graphjit.ir.node import DType
+
+PLAIN = {types.int64: INT64, types.float64: FLOAT64, types.boolean: BOOL}
+PLAIN_TYPES = {dtype: kind for kind, dtype in PLAIN.items()}
+
+
+class LanesType(types.Type):
+    def __init__(self, element: DType, width: int) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"{element}x{width}")
+
+
+class PointerType(types.Type):
+    def __init__(self, element: DType, raw: bool = False) -> None:
+        self.element, self.raw = element, raw
+        super().__init__("words" if raw else f"{element}*")
+
+
+class BuiltinType(types.Callable, types.Opaque):
+    """A Python function that writes LLVM code. Its result type is found by letting it write."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        hints = getattr(function, "__annotations__", {})
+        names = list(inspect.signature(function).parameters)
+        self.literals = {n for n, name in enumerate(names) if hints.get(name) in ("int", "str")}
+        self.returns = hints.get("return") != "None"
+        self.signatures: dict[tuple[Any, ...], Any] = {}
+        super().__init__(f"{function.__name__}@{id(function)}")
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        args = tuple(x if n in self.literals else types.unliteral(x) for n, x in enumerate(args))
+        if args not in self.signatures:
+            result = self._result_type(args) if self.returns else types.none
+            self.signatures[args] = typing.signature(result, *args)
+        return self.signatures[args]
+
+    def get_call_signatures(self) -> Any:
+        return list(self.signatures.values()), True
+
+    def get_impl_key(self, sig: Any) -> Any:
+        return self
+
+    def write(self, code: llvm.IRBuilder, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
+        with writing_to(code, host_machine()):
+            return self.function(*map(_unpack, kinds, values))
+
+    def _result_type(self, args: tuple[Any, ...]) -> Any:
+        signature = llvm.FunctionType(llvm.VoidType(), list(map(_target().get_value_type, args)))
+        scratch = llvm.Function(llvm.Module(), signature, "scratch")
+        result = self.write(llvm.IRBuilder(scratch.append_basic_block()), args, scratch.args)
+        if isinstance(result, Pointer):
+            return PointerType(result.dtype, result.raw)
+        plain = result.weak and result.width == 1
+        return PLAIN_TYPES[result.dtype] if plain else LanesType(result.dtype, result.width)
+
+
+def _unpack(kind: Any, value: llvm.Value) -> Any:
+    if isinstance(kind, types.Literal):
+        return kind.literal_value
+    if isinstance(kind, PointerType):
+        return Pointer(value, kind.element, kind.raw)
+    if isinstance(kind, LanesType):
+        return Lanes(value, kind.element, kind.width)
+    return Lanes(value, PLAIN[kind], weak=True)
+
+
+@register_default(LanesType)
+class LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        super().__init__(manager, kind, llvm_type(kind.element, kind.width))
+
+
+@register_default(PointerType)
+class PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: PointerType) -> None:
+        element = llvm_type(Pointer(None, kind.element).stored)
+        super().__init__(manager, kind, element.as_pointer())
+
+
+register_default(BuiltinType)(models.OpaqueModel)
+
+
+def _binary(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: function(a, b)
+
+
+def _operators() -> dict[Any, Callable[..., Any]]:
+    meanings: dict[Any, Callable[..., Any]] = {
+        operator.neg: Lanes.__neg__,
+        operator.invert: Lanes.__invert__,
+        operator.getitem: memory.read,
+        operator.setitem: memory.write,
+        min: arithmetic.minimum,
+        max: arithmetic.maximum,
+    }
+    for (
+        name
+    ) in ["add", "sub", "mul", "truediv", "floordiv", "mod", "lshift", "rshift", "and", "or", "xor", "lt", "le", "gt", "ge", "eq", "ne"]:
+        plain = getattr(operator, f"__{name}__")
+        meanings[plain] = meanings[getattr(operator, f"__i{name}__", plain)] = _binary(plain)
+    return meanings
+
+
+OPERATORS = _operators()
+
+
+@cache
+def _builtin_type(value: Any) -> BuiltinType | None:
+    if isinstance(value, Dispatcher):  # compiled apart, and linked by name
+        return BuiltinType(system.c_function(value.__name__))
+    if value in OPERATORS:
+        return BuiltinType(OPERATORS[value])
+    return BuiltinType(value) if any(value is each for each in BUILTINS.values()) else None
+
+
+class KernelTyping(typing.BaseContext):
+    def load_additional_registries(self) -> None:
+        pass
+
+    def resolve_value_type(self, value: Any) -> Any:
+        return (callable(value) and _builtin_type(value)) or super().resolve_value_type(value)
+
+    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        kind = function if isinstance(function, types.Type) else _builtin_type(function)
+        if isinstance(kind, BuiltinType):
+            return kind.get_call_type(self, args, kws)
+        return super().resolve_function_type(function, args, kws)
+
+
+class KernelTarget(cpu.CPUContext):
+    def load_additional_registries(self) -> None:
+        pass
+
+    def post_lowering(self, module: Any, library: Any) -> None:
+        pass
+
+    def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+        if not isinstance(function, BuiltinType):
+            return super().get_function(function, signature, _firstcall)
+
+        def write(code: llvm.IRBuilder, values: Sequence[Any], loc: Any = None) -> Any:
+            result = function.write(code, signature.args, values)
+            return self.get_dummy_value() if result is None else result.value
+
+        return write
+
+
+@cache
+def _target() -> KernelTarget:
+    target = KernelTarget(KernelTyping())
+    target.refresh()
+    return target
+
+
+class Library:
+    """Stands in for Numba's code library, which would optimise and load the module at once."""
+
+    def create_ir_module(self, name: str) -> llvm.Module:
+        return llvm.Module(name)
+
+    def add_ir_module(self, module: llvm.Module) -> None:
+        self.module = module
+
+
+class KernelLowering(lowering.Lower):
+    def emit_environment_object(self) -> None:
+        pass
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class LowerToModule(LoweringPass):
+    _name = "graphjit_lower_to_module"
+
+    def __init__(self) -> None:
+        LoweringPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
+            state.func_ir,
+            state.typemap,
+            state.return_type,
+            state.calltypes,
+            mangler=None,
+            inline=True,
+            noalias=True,
+            abi_tags=[],
+        )
+        library = Library()
+        with state.targetctx.push_code_library(library):
+            KernelLowering(state.targetctx, library, description, state.func_ir).lower()
+        state.cr = compiler.compile_result(
+            signature=typing.signature(state.return_type, *state.args),
+            objectmode=False,
+            library=library,
+            fndesc=description,
+        )
+        return True
+
+
+class KernelPipeline(compiler.CompilerBase):
+    def __init__(self, typing_context: Any, target_context: Any, *rest: Any) -> None:
+        super().__init__(_target().typing_context, _target(), *rest)
+
+    def define_pipelines(self) -> list[PassManager]:
+        passes = PassManager("graphjit")
+        passes.add_pass(untyped_passes.TranslateByteCode, "read bytecode")
+        passes.add_pass(untyped_passes.FixupArgs, "fix up arguments")
+        passes.add_pass(untyped_passes.IRProcessing, "process IR")
+        passes.add_pass(NopythonTypeInference, "infer types")
+        passes.add_pass(LowerToModule, "lower")
+        passes.finalize()
+        return [passes]
+
+
+njit: Callable[[Callable[..., Any]], Any] = numba.njit(
+    pipeline_class=KernelPipeline, error_model="numpy", _nrt=False
+)
+
+
+def translate(function: Any, packed: bool) -> str:
+    """LLVM IR that exports the `@njit` function, under its own name, as a C function of words.
+
+    A parameter annotated "float32*" is a pointer, one annotated "float32" is a number whose bits
+    fill the low end of a word, and any other is an integer. If `packed`, the C function takes the
+    address of an array of the words.
+    """
+    parameters = inspect.signature(function.py_func).parameters.values()
+    kinds = tuple(_parameter_type(str(parameter.annotation)) for parameter in parameters)
+    compiled = function._compiler.compile(kinds, None)
+    module, word = compiled.library.module, llvm_type(INT64)
+    inner = module.get_global(compiled.fndesc.mangled_name)
+    inner.linkage = "internal"
+
+    signature = llvm.FunctionType(word, [word.as_pointer()] if packed else [word] * len(kinds))
+    outer = llvm.Function(module, signature, function.__name__)
+    outer.attributes.add("nounwind")
+    code = llvm.IRBuilder(outer.append_basic_block())
+    words = list(outer.args)
+    if packed:
+        words = [code.load(code.gep(outer.args[0], [word(n)])) for n in range(len(kinds))]
+    values = [_from_word(code, x, kind) for x, kind in zip(words, kinds, strict=True)]
+    returned = compiled.signature.return_type
+    _, result = _target().call_conv.call_function(code, inner, returned, kinds, values)
+    code.ret(word(0) if returned == types.none else result)
+    return str(module)
+
+
+def _parameter_type(annotation: str) -> Any:
+    if annotation.endswith("*"):
+        return PointerType(np.dtype(annotation[:-1]))
+    is_number = any(annotation == dtype.name for dtype in arithmetic.NUMBER_TYPES)
+    return LanesType(np.dtype(annotation), 1) if is_number else types.int64
+
+
+def _from_word(code: llvm.IRBuilder, word: llvm.Value, kind: Any) -> llvm.Value:
+    wanted = _target().get_value_type(kind)
+    if isinstance(kind, PointerType):
+        return code.inttoptr(word, wanted)
+    if isinstance(kind, LanesType):
+        bits = 1 if kind.element == BOOL else 8 * kind.element.itemsize
+        return code.bitcast(code.trunc(word, llvm.IntType(bits)), wanted)
+    return word

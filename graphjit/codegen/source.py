@@ -1,0 +1,242 @@
+"""Prints a kernel as an `@njit` function that does rows `lo` to `hi` of its loops."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphjit.codegen.nest import shape_loops
+from graphjit.codegen.terms import INFIX, Address, Lines, Parameters, Term, TermPrinter, cast
+from graphjit.ir import Extent, size_of
+from graphjit.ir.extents import typical
+from graphjit.ir.functions import identity_of
+from graphjit.ir.loops import Apply, Kernel, Load, Statement, Tile, operands_of
+from graphjit.ir.machine import Machine
+from graphjit.ir.node import DType
+
+# A float32 sum drifts as it grows. Blocks of rows bound most; longer ones are kept in float64.
+LONGEST_FLOAT32_SUM = 2048
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # holds a hash of the text, so equal names are equal code
+    text: str
+    arguments: list[Address | Extent]  # after `lo` and `hi`
+
+
+def print_kernel(kernel: Kernel, machine: Machine) -> Source:
+    printer = KernelPrinter(kernel, machine)
+    arguments = printer.parameters.arguments()
+    parameters = ", ".join(["lo", "hi", *arguments])
+    rest = "\n".join([f"({parameters}):", *printer.lines.lines, ""])
+    name = f"{kind_of(kernel)}_{hashlib.sha256(rest.encode()).hexdigest()[:24]}"
+    return Source(name, f"@njit\ndef {name}{rest}", list(arguments.values()))
+
+
+def kind_of(kernel: Kernel) -> str:
+    leader = kernel.leader
+    if leader.tile:
+        return "contract" if leader.fold else "transpose"
+    return "reduce" if leader.fold else "update" if leader.ordered else "map"
+
+
+class KernelPrinter:
+    def __init__(self, kernel: Kernel, machine: Machine) -> None:
+        self.nest = shape_loops(kernel, machine)
+        self.kernel, self.leader = self.nest.kernel, self.nest.kernel.leader
+        self.lines, self.parameters = Lines(), Parameters()
+        self.variables: dict[int, str] = {}
+        self.kept = [n for n in range(len(self.leader.shape)) if n not in self.leader.reduced]
+        if self.leader.tile:
+            self._tiled_loops(self.leader.tile)
+        else:
+            self._plain_loops()
+
+    def _plain_loops(self) -> None:
+        vector, width = self.nest.vector, self.nest.width
+        self._open_loops(self.kept)
+        depth, outer_variables = self.lines.depth, dict(self.variables)
+        totals = {each: self._start_total(each) for each in self.kernel.body if each.fold}
+        self._open_loops(list(self.leader.reduced))
+        printer = self._printer(self.kernel.body, vector)
+        for statement in self.kernel.body:
+            if statement.fold:
+                self._accumulate(printer, statement, totals[statement])
+            else:
+                self._assign(printer, statement, printer.term(statement.value))
+
+        self.lines.depth, self.variables = depth, outer_variables
+        across = vector in self.leader.reduced
+        printer = self._printer(self.kernel.epilogue, None if across else vector)
+        for statement, total in totals.items():
+            text = f'across_lanes("{statement.fold}", {total.text})' if across else total.text
+            if self._total_dtype(statement) != statement.target.buffer.dtype:
+                text = cast(text, statement.target.buffer.dtype)
+            self._assign(printer, statement, Term(text, width > 1 and not across))
+        self._epilogue(printer)
+
+    def _tiled_loops(self, tile: Tile) -> None:
+        leader, add, size = self.leader, self.lines.add, self.parameters.size
+        operands = [x for x in operands_of(leader.value) or [leader.value] if isinstance(x, Load)]
+        others = [axis for axis in self.kept if axis not in (tile.rows, tile.columns)]
+        # A panel of the vector operand serves all the rows while it is in cache.
+        outermost = [axis for axis in others if operands[-1].index.steps[axis] != 0]
+        add(
+            f"tile = on_stack({self.parameters.pointer(operands[0], 'x')[0]}, {tile.height * tile.width})"
+        )
+        self._open_loops(outermost)
+        columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
+        self._open_loops([axis for axis in others if axis not in outermost])
+        rows = self._open_blocks(tile.rows, tile.height, "top", "rows")
+
+        corner, lengths = self._printer([], None), {}
+        for axis in leader.reduced:
+            start, lengths[axis] = self._bounds(axis)
+            if axis == leader.row:
+                corner.variables[axis], lengths[axis] = start, f"{lengths[axis]} - {start}"
+        a, *b = (corner.address(operand) for operand in operands)
+        steps = [operand.index.steps for operand in operands]
+        if isinstance(leader.value, Apply):
+            summed = (
+                f"{n}, {size(steps[0][axis])}, {size(steps[1][axis])}"
+                for axis, n in lengths.items()
+            )
+            operands_text = ", ".join([a, size(steps[0][tile.rows]), *b, *summed])
+            add(
+                f"product_tile(tile, {tile.height}, {tile.width}, {rows}, {columns}, {operands_text})"
+            )
+        else:
+            add(
+                f"transposed_tile(tile, {tile.width}, {rows}, {columns}, {a}, {size(steps[0][tile.columns])})"
+            )
+
+        width, i, j = self.nest.width, f"i{tile.rows}", f"i{tile.columns}"
+        add(f"for {i} in range(top, top + {rows}):")
+        add(f"for {j} in range(left, left + {columns}, {width}):")
+        add(
+            f"live = all_lanes({width})"
+            if columns.isdigit()
+            else f"live = first_lanes(left + columns - {j}, {width})"
+        )
+        self.variables |= {tile.rows: i, tile.columns: j}
+        printer = self._printer(self.kernel.epilogue, tile.columns)
+        place = f"({i} - top) * {tile.width} + {j} - left"
+        self._assign(printer, leader, Term(f"load(tile, {place}, all_lanes({width}))", True))
+        self._epilogue(printer)
+
+    def _bounds(self, axis: int) -> tuple[str, str]:
+        if axis != self.leader.row:
+            return "0", self.parameters.size(self.leader.shape[axis])
+        if self.nest.row_length == 1 and axis != self.nest.vector:
+            return "lo", "hi"
+        length = self.parameters.size(self.nest.row_length, literal=False)
+        return f"lo * {length}", f"hi * {length}"
+
+    def _is_multiple(self, axis: int, block: int) -> bool:
+        extent = self.leader.shape[axis]
+        return axis != self.leader.row and isinstance(extent, int) and extent % block == 0
+
+    def _open_loops(self, axes: list[int]) -> None:
+        vector, width = self.nest.vector, self.nest.width
+        for axis in sorted(axes, key=lambda axis: axis == vector):
+            (start, stop), name, extent = self._bounds(axis), f"i{axis}", self.leader.shape[axis]
+            left = f"{stop} - {name}"
+            if axis == vector and axis != self.leader.row and extent in range(1, width + 1):
+                left = stop
+            else:
+                limits = (
+                    [start, stop, str(width)]
+                    if axis == vector
+                    else [stop]
+                    if start == "0"
+                    else [start, stop]
+                )
+                self.lines.add(f"for {name} in range({', '.join(limits)}):")
+                self.variables[axis] = name
+            if axis == vector:
+                full = self._is_multiple(axis, width)
+                self.lines.add(
+                    f"live = all_lanes({width})" if full else f"live = first_lanes({left}, {width})"
+                )
+
+    def _open_blocks(self, axis: int, block: int, name: str, count: str) -> str:
+        """Opens a loop over blocks, and gives the text for the length of one."""
+        start, stop = self._bounds(axis)
+        self.lines.add(f"for {name} in range({start}, {stop}, {block}):")
+        self.variables[axis] = name
+        if self._is_multiple(axis, block):
+            return str(block)
+        self.lines.add(f"{count} = min({stop} - {name}, {block})")
+        return count
+
+    def _printer(self, statements: list[Statement], vector: int | None) -> TermPrinter:
+        roots = [x for each in statements for x in (each.value, *operands_of(each.target))]
+        printer = TermPrinter(self.lines, self.parameters, vector, self.nest.width, roots)
+        printer.variables = dict(self.variables)
+        return printer
+
+    def _epilogue(self, printer: TermPrinter) -> None:
+        for statement in self.kernel.epilogue:
+            self._assign(printer, statement, printer.term(statement.value))
+
+    def _assign(self, printer: TermPrinter, statement: Statement, value: Term) -> None:
+        buffer = statement.target.buffer
+        later = self.kernel.statements[self.kernel.statements.index(statement) + 1 :]
+        if any(load.buffer is buffer for each in later for load in each.loads()):
+            value = printer.held[buffer] = (
+                value if value.text.isidentifier() else self.lines.name(value)
+            )
+        if buffer not in self.kernel.unstored:
+            printer.store(statement.target, value)
+
+    def _total_dtype(self, statement: Statement) -> DType:
+        dtype, leader = statement.target.buffer.dtype, self.leader
+        within_row = (
+            self.nest.row_length if n == leader.row else leader.shape[n] for n in leader.reduced
+        )
+        terms = size_of(within_row)
+        lanes = self.nest.width if self.nest.vector in leader.reduced else 1
+        unbounded = not isinstance(terms, int) and not statement.joins_parts
+        long = unbounded or typical(terms) > LONGEST_FLOAT32_SUM * lanes
+        return (
+            np.dtype(np.float64)
+            if long and statement.fold == "add" and dtype.kind == "f"
+            else dtype
+        )
+
+    def _start_total(self, statement: Statement) -> Term:
+        assert statement.fold
+        dtype = self._total_dtype(statement)
+        identity = identity_of(statement.fold, dtype)
+        number = (identity.astype(np.int64) if dtype == np.uint64 else identity).item()
+        start = cast(repr(number), dtype)
+        width = self.nest.width
+        return self.lines.name(
+            Term(f"splat({start}, {width})" if width > 1 else start, width > 1), "total"
+        )
+
+    def _accumulate(self, printer: TermPrinter, statement: Statement, total: Term) -> None:
+        dtype = self._total_dtype(statement)
+        widens = dtype != statement.target.buffer.dtype
+        if statement.fold == "add" and not widens and (factors := printer.product(statement.value)):
+            folded = f"fma({factors[0].text}, {factors[1].text}, {total.text})"
+        else:
+            value = printer.term(statement.value)
+            value = Term(cast(value.text, dtype), value.varies) if widens else value
+            sign = INFIX.get(statement.fold or "")
+            folded = (
+                f"{total.text} {sign} {value.tight}"
+                if sign
+                else f"{statement.fold}({total.text}, {value.text})"
+            )
+        vector = self.nest.vector
+        if (
+            vector is not None
+            and vector in self.leader.reduced
+            and not self._is_multiple(vector, self.nest.width)
+        ):
+            folded = f"select(live, {folded}, {total.text})"
+        self.lines.add(f"{total.text} = {folded}")

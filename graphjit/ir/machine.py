@@ -1,0 +1,33 @@
+"""What the passes and the code generator may know about the CPU."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphjit.ir.node import DType
+
+
+@dataclass(frozen=True)
+class Machine:
+    triple: str
+    cpu: str
+    features: str  # as LLVM spells them: "+avx2,-avx512f"
+
+    def has(self, feature: str) -> bool:
+        return f",+{feature}," in f",{self.features},"
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
+
+    @property
+    def registers(self) -> int:
+        return 32 if self.has("avx512bw") or self.is_arm else 16
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    def lanes(self, dtype: DType) -> int:
+        """The elements in one vector. Narrow types get no more than float32, which they meet."""
+        return self.vector_bytes // max(4, dtype.itemsize)

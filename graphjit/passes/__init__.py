@@ -1,0 +1,1 @@
+"""From a program to a plan: simplify, make statements, schedule, fuse, and plan memory."""

@@ -1,0 +1,81 @@
+"""What two steps have in common, and how closely that lets them run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from graphjit.ir import Extent
+from graphjit.ir.loops import Branch, Buffer, Load, Statement, Step, statements_in
+
+_loads: WeakKeyDictionary[Statement, list[Load]] = WeakKeyDictionary()
+
+
+def loads_of(statement: Statement) -> list[Load]:
+    if statement not in _loads:
+        _loads[statement] = statement.loads()
+    return _loads[statement]
+
+
+def buffers_read(step: Step) -> list[Buffer]:
+    read = [load.buffer for each in statements_in(step) for load in loads_of(each)]
+    return list(dict.fromkeys([step.predicate, *read] if isinstance(step, Branch) else read))
+
+
+def buffers_written(step: Step) -> list[Buffer]:
+    return list(dict.fromkeys(each.target.buffer for each in statements_in(step)))
+
+
+def is_check(step: Step) -> bool:
+    return any(buffer.role == "status" for buffer in buffers_written(step))
+
+
+def conflicts(earlier: Statement, later: Statement) -> Iterator[tuple[Load, Load]]:
+    """The pairs of accesses, one from each, to the same memory, of which one is a store."""
+    for access in (later.target, *loads_of(later)):
+        if access.buffer.storage is earlier.target.buffer.storage:
+            yield earlier.target, access
+    for load in loads_of(earlier):
+        if load.buffer.storage is later.target.buffer.storage:
+            yield load, later.target
+
+
+def row_stride(statement: Statement, access: Load) -> Extent | None:
+    """If each row of the statement keeps to its own row of the buffer, the length of that."""
+    if statement.row is None or (statement.parts is not None and access is statement.target):
+        return None
+    stride = access.index.steps[statement.row]
+    if stride * statement.shape[statement.row] != access.buffer.size:
+        return None
+    # Without conditions, every row is in bounds, which leaves none of them room to stray.
+    strays = any(inside.index.steps[statement.row] != 0 for inside in access.when)
+    moves_rows = any(
+        scale != 1 and not _is_shorter(scale, stride) for _, scale in access.index.lookups
+    )
+    return None if strays or moves_rows or (access.index.lookups and stride == 1) else stride
+
+
+def _is_shorter(a: Extent, b: Extent) -> bool:
+    return isinstance(a, int) and isinstance(b, int) and 0 <= a < b
+
+
+def is_row_local(earlier: Step, later: Step) -> bool:
+    """Whether `later` can do a block of rows as soon as `earlier` has done that block."""
+    if not (isinstance(earlier, Statement) and isinstance(later, Statement)):
+        return False
+    if earlier.rows != later.rows or earlier.parts is not None or is_check(earlier):
+        return False
+    if earlier.row is None:
+        return True
+    for first, second in conflicts(earlier, later):
+        stride = row_stride(earlier, first)
+        same = stride is not None and stride == row_stride(later, second)
+        if not same and not (
+            earlier.row == later.row and earlier.shape == later.shape and same_place(first, second)
+        ):
+            return False
+    return True
+
+
+def same_place(first: Load, second: Load) -> bool:
+    return first.index == second.index and not (first.when or second.when or first.index.lookups)

@@ -1,0 +1,30 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphjit.ir import Program
+from graphjit.ir.machine import Machine
+from graphjit.passes.legalise import legalise
+from graphjit.passes.memory import MemoryPlan, plan_memory
+from graphjit.passes.schedule import Chain, Task, schedule
+from graphjit.passes.simplify import simplify
+from graphjit.passes.statements import make_statements
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Program  # as simplified
+    tasks: list[Task]
+    memory: MemoryPlan
+
+    @property
+    def chains(self) -> list[Chain]:
+        return [task for task in self.tasks if isinstance(task, Chain)]
+
+
+def make_plan(program: Program, machine: Machine) -> Plan:
+    program = simplify(legalise(program))
+    tasks = schedule(make_statements(program, machine))
+    return Plan(program, tasks, plan_memory(tasks))

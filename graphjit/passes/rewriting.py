@@ -1,0 +1,97 @@
+"""Applies rewrite rules to a program, merging equal nodes as it goes."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from graphjit.ir import Node, Program, originating_from, postorder
+from graphjit.ir import primitives as prim
+from graphjit.ir.node import Primitive
+
+# States one fact about a node whose inputs are rewritten already. None where it does not apply.
+Rule: TypeAlias = Callable[[Node], "Node | None"]
+
+COMMUTATIVE = ("add", "multiply", "equal", "not_equal", "and", "or", "xor")
+LARGEST_COMPARED_CONSTANT = 256  # in bytes; larger ones are equal only if they share memory
+
+
+class Rules:
+    """A pass: rules by the primitive that they apply to. They run until none applies."""
+
+    def __init__(self) -> None:
+        self._rules: dict[Primitive, list[Rule]] = defaultdict(list)
+
+    def on(self, *primitives: Primitive) -> Callable[[Rule], Rule]:
+        def register(rule: Rule) -> Rule:
+            for primitive in primitives:
+                self._rules[primitive].append(rule)
+            return rule
+
+        return register
+
+    def __call__(self, program: Program) -> Program:
+        rewritten: dict[Node, Node] = {}
+        known: dict[Hashable, Node] = {}  # `rewritten` keeps the arrays in these keys alive
+
+        def settle(root: Node) -> Node:
+            # This recurses only through what a rule returns, not through the program.
+            for old in postorder([root], lambda node: () if node in rewritten else node.inputs):
+                if old in rewritten:
+                    continue
+                node = old.with_inputs([rewritten[x] for x in old.inputs])
+                key = _identity(node)
+                if key not in known:
+                    better = self._improved(node)
+                    known[key] = self._inside_branches(node) if better is None else settle(better)
+                    rewritten[known[key]] = known[key]
+                rewritten[old] = known[key]
+            return rewritten[root]
+
+        checks = dict.fromkeys(map(settle, program.checks))
+        updates = {old: settle(new) for old, new in program.updates.items()}
+        return replace(
+            program,
+            outputs=tuple(map(settle, program.outputs)),
+            checks=tuple(check for check in checks if check.primitive is not prim.constant),
+            updates={old: new for old, new in updates.items() if new is not old},
+        )
+
+    def _improved(self, node: Node) -> Node | None:
+        if rules := self._rules.get(node.primitive):
+            with originating_from(node.origin):
+                for rule in rules:
+                    if (better := rule(node)) is not None and better is not node:
+                        return better
+        return None
+
+    def _inside_branches(self, node: Node) -> Node:
+        if "branches" not in node.params:
+            return node
+        return replace(
+            node, params={**node.params, "branches": tuple(map(self, node.params["branches"]))}
+        )
+
+
+def count_readers(program: Program) -> Counter[Node]:
+    readers = Counter(x for node in program.nodes() for x in set(node.inputs))
+    readers.update([*program.outputs, *program.updates.values()])
+    return readers
+
+
+def _identity(node: Node) -> Hashable:
+    """Equal for nodes that must have the same value."""
+    if node.primitive is prim.parameter:
+        return node
+    params: Any = tuple(node.params.values())
+    if node.primitive is prim.constant:
+        value = node.params["value"]
+        small = value.nbytes <= LARGEST_COMPARED_CONSTANT
+        params = value.tobytes() if small else (value.ctypes.data, value.strides)
+    if node.primitive is prim.check:  # whichever fails, the interpreter finds the first
+        return node.primitive, node.inputs[0]
+    commutes = node.primitive is prim.elementwise and node.params["function"] in COMMUTATIVE
+    inputs = frozenset(node.inputs) if commutes else node.inputs
+    return node.primitive, inputs, params, node.dtype, node.shape

@@ -1,0 +1,65 @@
+"""Orders steps into chains: kernels that take a block of rows through all their work at once.
+
+A barrier falls wherever a step needs more than its own rows of an earlier one. Each step runs as
+late as those barriers allow, and the steps between two barriers that share their rows are a chain.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from graphjit.ir import Extent
+from graphjit.ir.loops import Buffer, Kernel, Statement, Step
+from graphjit.passes.dependence import is_row_local
+from graphjit.passes.fuse import fuse
+
+
+@dataclass(eq=False)
+class Chain:
+    rows: Extent | None  # None if its kernels are not cut into blocks
+    kernels: list[Kernel]
+
+
+@dataclass(eq=False)
+class Jump:
+    """Goes on at `label`: always, or if the bool in `unless` is false."""
+
+    label: Label
+    unless: Buffer | None = None
+
+
+class Label:
+    pass
+
+
+Task = Chain | Jump | Label
+
+
+def schedule(steps: list[Step]) -> list[Task]:
+    barriers_left = dict.fromkeys(steps, 0)
+    for step in reversed(steps):
+        for earlier in step.after:
+            if barriers_left[earlier] <= barriers_left[step]:
+                barriers_left[earlier] = barriers_left[step] + (not is_row_local(earlier, step))
+
+    groups: dict[tuple[int, object], list[Step]] = defaultdict(list)
+    for step in steps:
+        groups[barriers_left[step], step.rows if isinstance(step, Statement) else step].append(step)
+    tasks: list[Task] = []
+    for _, group in sorted(groups.items(), key=lambda item: -item[0][0]):
+        first = group[0]
+        if isinstance(first, Statement):
+            tasks.append(Chain(first.rows, fuse([x for x in group if isinstance(x, Statement)])))
+        else:
+            otherwise, end = Label(), Label()
+            if_true, if_false = map(schedule, first.bodies)
+            tasks += [
+                Jump(otherwise, first.predicate),
+                *if_true,
+                Jump(end),
+                otherwise,
+                *if_false,
+                end,
+            ]
+    return tasks

@@ -1,0 +1,190 @@
+"""Turns a program into statements: one or a few for each node that is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from graphjit.ir import Node, Program, Shape
+from graphjit.ir import primitives as prim
+from graphjit.ir.functions import identity_of
+from graphjit.ir.loops import Apply, Branch, Buffer, Inside, Scalar, Step
+from graphjit.ir.machine import Machine
+from graphjit.passes.expressions import Location, Reader
+from graphjit.passes.in_place import update_in_place
+from graphjit.passes.rewriting import count_readers
+from graphjit.passes.storage import nodes_to_store, overlapping_axes
+from graphjit.passes.writer import Writer
+
+STATUS = Buffer(np.dtype(np.int64), 1, "status")
+
+
+def make_statements(program: Program, machine: Machine) -> list[Step]:
+    """Steps that compute the outputs and update the state, each listing those that it follows."""
+    parameters = {
+        node: Location.filling(Buffer(node.dtype, node.size, role, position), node.shape)
+        for role, nodes in (("input", program.inputs), ("state", program.state))
+        for position, node in enumerate(nodes)
+    }
+    builder = Builder(program, parameters, Writer(machine))
+    updates = {parameters[old].buffer: builder.own(new) for old, new in program.updates.items()}
+    for position, node in enumerate(program.outputs):
+        output = builder.own(node)
+        output.role, output.position = "output", position
+    return update_in_place(builder.writer, updates)
+
+
+class Builder:
+    """Writes the statements of one program, or of one branch."""
+
+    def __init__(self, program: Program, parameters: dict[Node, Location], writer: Writer) -> None:
+        self.writer, self.locations = writer, dict(parameters)
+        self._readers = count_readers(program)
+        self._taken = {location.buffer for location in parameters.values()}
+        self._results: dict[Node, list[Buffer]] = {}
+        nodes = program.nodes()
+        stored = nodes_to_store(program, nodes)
+        for node in nodes:
+            if node.primitive is prim.view and node.inputs[0] in self.locations:
+                self.locations[node] = self.locations[node.inputs[0]].viewed(**node.params)
+            elif node in stored and node not in parameters:
+                make = getattr(self, f"_{node.primitive.name}", self._store)
+                if location := make(node):
+                    self.locations[node] = location
+
+    def own(self, node: Node) -> Buffer:
+        """A temporary that holds just the value of `node`, and that nobody else has claimed."""
+        location = self.locations.get(node)
+        if not (location and self._is_free(location, node)):
+            location = self._copy(node)
+        self._taken.add(location.buffer)
+        return location.buffer
+
+    def _is_free(self, location: Location, node: Node) -> bool:
+        buffer = location.buffer
+        whole = location.offset == 0 and buffer.size == node.size and location.is_dense(node.shape)
+        return whole and buffer.role == "temporary" and buffer not in self._taken
+
+    def _copy(self, node: Node, into: Location | None = None) -> Location:
+        into, reader = into or _fresh(node), Reader(node.shape, self.locations)
+        self.writer.assign(reader, into, reader.element(node, reader.space.point))
+        return into
+
+    def _dense(self, node: Node) -> Location:
+        location = self.locations[node]
+        return location if location.is_dense(node.shape) else self._copy(node)
+
+    def _reader(self, node: Node, shape: Shape) -> Reader:
+        reader = Reader(shape, self.locations)
+        reader.origins[node.origin] = None
+        return reader
+
+    # One method for each primitive that can be stored.
+
+    def _store(self, node: Node) -> Location:
+        into, reader = _fresh(node), Reader(node.shape, self.locations)
+        self.writer.assign(reader, into, reader.computed(node, reader.space.point))
+        return into
+
+    def _constant(self, node: Node) -> Location:
+        buffer = Buffer(node.dtype, node.size, "constant", value=node.params["value"])
+        return Location.filling(buffer, node.shape)
+
+    def _reshape(self, node: Node) -> Location:
+        source = self._dense(node.inputs[0])
+        return replace(Location.filling(source.buffer, node.shape), offset=source.offset)
+
+    def _concat(self, node: Node) -> Location:
+        joined = place = _fresh(node)
+        axis = node.params["axis"]
+        for piece in node.inputs:
+            reader = self._reader(node, piece.shape)
+            self.writer.assign(reader, place, reader.element(piece, reader.space.point))
+            place = replace(place, offset=place.offset + piece.shape[axis] * place.strides[axis])
+        return joined
+
+    def _reduce(self, node: Node) -> Location:
+        (x,), into = node.inputs, _fresh(node)
+        reader = self._reader(node, x.shape)
+        value = reader.element(x, reader.space.point)
+        self.writer.fold(reader, into, value, node.params["function"], node.params["axes"])
+        return into
+
+    def _contract(self, node: Node) -> Location:
+        into = _fresh(node)
+        self.writer.contract(node, into, *(self.locations[x] for x in node.inputs))
+        return into
+
+    def _scan(self, node: Node) -> Location:
+        into, reader = _fresh(node), self._reader(node, node.shape)
+        space, axis, function = reader.space, node.params["axis"], node.params["function"]
+        before = [at.shifted(-1) if n == axis else at for n, at in enumerate(space.point)]
+        exists = Inside(before[axis], node.shape[axis])
+        value = reader.element(node.inputs[0], space.point)
+        folded = Apply(function, (space.at(into, before, (exists,)), value), node.dtype)
+        running = Apply("select", (exists, folded, value), node.dtype)
+        target = space.at(into, space.point)
+        self.writer.update(reader, target, running, ordered=space.loops([axis]))
+        return into
+
+    def _spread(self, node: Node) -> Location:
+        (x,), into = node.inputs, _fresh(node)
+        overlapping = overlapping_axes(x.shape, node.params["moves"])
+        if overlapping or x.size != node.size:
+            zero = Scalar(identity_of("add", node.dtype).tobytes(), node.dtype)
+            self.writer.assign(self._reader(node, node.shape), into, zero)
+        reader = self._reader(node, x.shape)
+        space = reader.space
+        target = space.at(into.viewed(**node.params), space.point)
+        value = reader.element(x, space.point)
+        if overlapping:
+            value = Apply("add", (target, value), node.dtype)
+        self.writer.update(reader, target, value, ordered=space.loops(overlapping))
+        return into
+
+    def _scatter(self, node: Node) -> Location:
+        x, updates, *indices = node.inputs
+        into = self.locations.get(x)
+        sole_reader = self._readers[x] == 1 and x not in (updates, *indices)
+        if not (into and sole_reader and x.primitive is prim.scatter):
+            into = self._copy(x)
+        reader = self._reader(node, updates.shape)
+        space = reader.space
+        target = space.at(into, *reader.looked_up(x, indices, space.point))
+        value = reader.element(updates, space.point)
+        if function := node.params["function"]:
+            value = Apply(function, (target, value), node.dtype)
+        self.writer.update(reader, target, value, ordered=space.loops(range(indices[0].rank)))
+        return into
+
+    def _check(self, node: Node) -> None:
+        ok = node.inputs[0]
+        reader = self._reader(node, ok.shape)
+        status = Location(STATUS, 0, (0,) * ok.rank)
+        self.writer.assign(reader, status, reader.element(ok, reader.space.point))
+
+    def _cond(self, node: Node) -> None:
+        predicate, *operands = node.inputs
+        flag = self._copy(predicate).buffer
+        branches: Sequence[Program] = node.params["branches"]
+        results = [_fresh(output) for output in branches[0].outputs]
+        bodies = []
+        for branch in branches:
+            parameters = {
+                x: self.locations[y] for x, y in zip(branch.inputs, operands, strict=True)
+            }
+            inner = Builder(branch, parameters, self.writer.nested())
+            for output, result in zip(branch.outputs, results, strict=True):
+                inner._copy(output, result)
+            bodies.append(inner.writer.steps)
+        self.writer.add(Branch(flag, (bodies[0], bodies[1])))
+        self._results[node] = [result.buffer for result in results]
+
+    def _result(self, node: Node) -> Location:
+        return Location.filling(self._results[node.inputs[0]][node.params["index"]], node.shape)
+
+
+def _fresh(node: Node) -> Location:
+    return Location.filling(Buffer(node.dtype, node.size), node.shape)

@@ -1,0 +1,108 @@
+"""Cuts the rows of a chain into blocks, once the sizes of a run are known.
+
+A grain is the rows behind one partial result. It never depends on the number of threads, so
+neither do the results. A chunk is the grains that one thread takes through the chain at once.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphjit import ir
+from graphjit.ir import Extent, Sizes
+from graphjit.ir.loops import Buffer, Statement
+from graphjit.passes.memory import MemoryPlan
+from graphjit.passes.schedule import Chain
+
+# Work is counted in instructions on one element: about 100,000 of them take a microsecond.
+WORK_FOR_A_THREAD = 200_000
+CACHE_BYTES = 256 << 10  # what a chunk may touch and still stay in a core's own cache
+MOST_GRAINS_FOR_THREADS = 16
+MOST_GRAINS = LONGEST_GRAIN = 4096  # together they keep float32 sums short
+JOINING_COST = 64  # for an element of a partial result: eight times what it takes to write and read
+VECTOR_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a chain asks of the machine."""
+
+    rows: Extent
+    work: Extent
+    moving_bytes: Extent  # of the buffers that it passes through, row by row
+    fixed_bytes: Extent  # of those that each chunk reads whole, such as weights
+    partial_elements: Extent
+
+
+@dataclass(frozen=True)
+class Blocks:
+    rows: int
+    grain: int  # in rows
+    chunk: int  # in grains
+    threads: int
+    work: int
+
+    @property
+    def grains(self) -> int:
+        return _ceiling(self.rows, self.grain)
+
+    @property
+    def chunks(self) -> int:
+        return _ceiling(self.grains, self.chunk)
+
+
+def demands_of(chain: Chain, memory: MemoryPlan) -> Demands:
+    work: list[Extent] = []
+    moving: dict[Buffer, Extent] = {}
+    fixed: dict[Buffer, Extent] = {}
+    partial: list[Extent] = []
+    for kernel in chain.kernels:
+        leader = kernel.leader
+        work += [_points(each, ()) * each.cost() for each in kernel.body]
+        work += [_points(each, leader.reduced) * each.cost() for each in kernel.epilogue]
+        partial += [each.target.buffer.size for each in kernel.body if each.parts is not None]
+        for access in kernel.accesses():
+            moves = leader.row is None or access.index.steps[leader.row] != 0
+            if access.buffer not in memory.row_strides and not access.index.lookups:
+                buffer = access.buffer.storage
+                (moving if moves else fixed)[buffer] = buffer.size * buffer.dtype.itemsize
+    scratch = sum(slot[0].size * slot[0].dtype.itemsize for slot in memory.scratch.get(chain, ()))
+    rows = 1 if chain.rows is None else chain.rows
+    return Demands(
+        rows, sum(work), sum(moving.values()) + scratch, sum(fixed.values()), sum(partial)
+    )
+
+
+def _points(statement: Statement, without: tuple[int, ...]) -> Extent:
+    """Counts the idle lanes of a short last axis too."""
+    shape = [extent for axis, extent in enumerate(statement.shape) if axis not in without]
+    axis = statement.tile.columns if statement.tile and not without else len(shape) - 1
+    if len(shape) > 1 and isinstance(shape[axis], int):
+        shape[axis] += -shape[axis] % 8
+    return ir.size_of(shape) * (1 if shape else 16)
+
+
+def cut(demands: Demands, sizes: Sizes, threads: int) -> Blocks:
+    rows, work, moving, fixed, partial = ir.resolve(tuple(vars(demands).values()), sizes)
+    # Reading the weights again for each chunk must cost less than the chunk's own rows.
+    for_cache = _ceiling(moving, max(CACHE_BYTES, 4 * fixed))
+    for_threads = max(1, work // WORK_FOR_A_THREAD)
+    threads = max(1, min(threads, for_threads, rows))
+    if partial:
+        affordable = max(1, work // (partial * JOINING_COST))
+        grains = min(max(for_cache, min(for_threads, MOST_GRAINS_FOR_THREADS)), affordable)
+        grains = max(
+            1 << (grains.bit_length() - 1), min(for_threads, 2), _ceiling(rows, LONGEST_GRAIN)
+        )
+    else:
+        grains = _ceiling(max(for_cache, 1), threads) * threads
+    grain = max(1, _ceiling(rows, min(grains, MOST_GRAINS)))
+    if grain >= 8 * VECTOR_ROWS:
+        grain += -grain % VECTOR_ROWS
+    chunks = _ceiling(max(for_cache, 1), threads) * threads
+    chunk = max(1, _ceiling(_ceiling(rows, grain), chunks))
+    return Blocks(rows, grain, chunk, min(threads, _ceiling(rows, grain * chunk)), work)
+
+
+def _ceiling(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)

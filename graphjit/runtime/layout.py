@@ -1,0 +1,54 @@
+"""The tables that Python writes and the native runner reads: positions in arrays of int64."""
+
+# A step: this header, its feeds, its outputs, its results, and its tasks.
+(
+    FEED_COUNT,
+    OUTPUT_COUNT,
+    RESULT_COUNT,
+    FEEDS,  # like RESULTS and TASKS, where they start
+    NUMPY,  # its table of C functions
+    RESULTS,
+    TASKS,
+    SINGLE,
+    ARENA_BYTES,
+    THREADS_WANTED,
+    POOL,
+    STEPS_RUN,
+    ARENAS,
+    NEW_ARENA,
+    IS_LOCKED,  # 0 if the step writes no state
+    LOCK,
+    UNLOCK,
+    IS_LONG,  # worth releasing the GIL for
+    EXPLAIN_FAILURE,
+    STEP_WORDS,
+) = range(20)
+
+# A feed or an output. The last five are for feeds alone.
+DESCRIPTOR, RANK, EXTENTS, KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(9)
+
+# A task. A chain's kernel calls follow its header; a jump has only one argument there.
+KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES, TARGET, TASK_WORDS = (
+    range(11)
+)
+END, CHAIN, JUMP_UNLESS = range(3)
+
+# A kernel call, followed by its arguments. One that has partial results is called for each grain.
+FUNCTION, ARGUMENT_COUNT, BY_GRAIN, CALL_WORDS = range(4)
+MOST_ARGUMENTS = 512
+
+# An argument is `bases[BASE] + OFFSET + STRIDE * grain`. In a thread's scratch, which holds just
+# the rows of its chunk, it is `scratch + OFFSET - STRIDE * first_row`.
+BASE, OFFSET, STRIDE, ARGUMENT_WORDS = range(4)
+IN_SCRATCH, ABSOLUTE, IN_ARENA, IN_STATUS, FIRST_ARRAY = range(-1, 4)  # then feeds, then outputs
+
+# An arena starts with these, and its buffers at the first aligned address after them.
+IN_USE, CAPACITY, ARENA_WORDS = range(3)
+ALIGNMENT = 64
+
+# The thread pool. Words that different threads write have cache lines of their own.
+LINE = 16
+OWNED, STARTED, JOB_TASK, JOB_BASES, DONE, MAILBOXES = 0, 1, LINE, LINE + 1, 2 * LINE, 3 * LINE
+QUEUE, ASLEEP, BELL, NUMBER, HOME = range(5)  # a thread's mailbox
+MOST_THREADS = 127
+POOL_WORDS = MAILBOXES + MOST_THREADS * LINE

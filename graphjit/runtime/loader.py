@@ -1,0 +1,89 @@
+"""Brings machine code into this process: from memory, from disk, or failing both from Numba."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+from llvmlite import binding
+
+from graphjit.codegen.host import host_machine, new_target_machine
+from graphjit.codegen.source import Source
+from graphjit.runtime import disk_cache
+
+PACKAGE = Path(__file__).parent.parent
+# Machine code depends on these as much as on a kernel's own text.
+TOOLCHAIN_SOURCES = ("codegen/**/*.py", "runtime/native/*.py", "runtime/layout.py")
+
+_addresses: dict[str, int] = {}
+_lock = threading.RLock()
+# A child must not inherit a half-made compile, or the lock of a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+def load_kernel(source: Source, tally: Counter[str]) -> int:
+    """The address of a kernel. `tally` counts those "compiled" and those "loaded" from disk."""
+
+    def compile_it() -> bytes:
+        from graphjit.codegen import compiler
+
+        return compiler.compile_kernel(source.text, source.name)
+
+    return _load(source.name, compile_it, tally)
+
+
+def load_entry() -> int:
+    """The address of the C function behind every step."""
+
+    def compile_it() -> bytes:
+        from graphjit.codegen import compiler
+        from graphjit.runtime.native import entry, runner
+
+        return compiler.compile_together([*entry.FUNCTIONS, *runner.FUNCTIONS])
+
+    return _load("call_step", compile_it, Counter())
+
+
+def _load(name: str, compile_it: Callable[[], bytes], tally: Counter[str]) -> int:
+    if name in _addresses:
+        return _addresses[name]
+    with _lock:
+        if name not in _addresses:
+            key = hashlib.sha256(_toolchain() + name.encode()).hexdigest()[:40]
+            code = disk_cache.read(key)
+            tally["compiled" if code is None else "loaded"] += 1
+            if code is None:
+                code = compile_it()
+                disk_cache.write(key, code)
+            _engine().add_object_file(binding.ObjectFileRef.from_data(code))
+            _engine().finalize_object()
+            _addresses[name] = _engine().get_function_address(name)
+    return _addresses[name]
+
+
+@cache
+def _engine() -> binding.ExecutionEngine:
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), new_target_machine())
+
+
+@cache
+def _toolchain() -> bytes:
+    """A digest of all that turns source into machine code. It does not import Numba."""
+    numba = importlib.util.find_spec("numba")
+    assert numba is not None and numba.origin is not None
+    files = [path for pattern in TOOLCHAIN_SOURCES for path in sorted(PACKAGE.glob(pattern))]
+    digest = hashlib.sha256(
+        repr((host_machine(), llvmlite.__version__, object.__basicsize__)).encode()
+    )
+    for path in (*files, Path(numba.origin).with_name("_version.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()

@@ -1,0 +1,191 @@
+"""Walks the tasks of a step, sharing each chain's chunks among a pool of threads.
+
+Every thread has a queue of chunks, the same ones from step to step, and then takes from the
+others. The caller works too, so it never waits for a thread that is asleep or descheduled.
+"""
+
+from graphjit.codegen.numba_bridge import njit
+from graphjit.codegen.system import (
+    Word,
+    address_of,
+    atomic_add,
+    atomic_load,
+    atomic_store,
+    c_call,
+    c_function,
+    compare_exchange,
+    exchange,
+    fence,
+    flush_denormals,
+    pause,
+    read_byte,
+    set_float_mode,
+    stack_words,
+    symbol,
+    words,
+)
+from graphjit.runtime import layout as at
+
+SPINS_BEFORE_YIELDING = 256
+SPINS_BEFORE_SLEEPING = 40 * SPINS_BEFORE_YIELDING
+
+# A queue is one word, so that one compare-and-swap claims a chunk: threads, end, next.
+FIELD_BITS = 28
+FIELD = (1 << FIELD_BITS) - 1
+
+sched_yield = c_function("sched_yield")
+start_thread = c_function("PyThread_start_new_thread")
+new_lock = c_function("PyThread_allocate_lock")
+acquire = c_function("PyThread_acquire_lock")
+release = c_function("PyThread_release_lock")
+
+
+@njit
+def run_tasks(first: Word, frame: Word, pool: Word) -> Word:
+    """Runs until the end, or until a check has failed. Gives the status."""
+    bases, task = words(frame), words(first)
+    status = words(bases[at.IN_STATUS])
+    mode = flush_denormals()
+    while task[at.KIND] != at.END and status[0] == 0:
+        step = task[at.NEXT]
+        if task[at.KIND] == at.JUMP_UNLESS:
+            flag = task + at.TASK_WORDS
+            if read_byte(bases[flag[at.BASE]] + flag[at.OFFSET]) == 0:
+                step = task[at.TARGET]
+        elif task[at.THREADS] > 1 and compare_exchange(words(pool) + at.OWNED, 0, 1):
+            share_chunks(task, frame, pool)
+            atomic_store(words(pool) + at.OWNED, 0)
+        else:
+            for chunk in range(task[at.CHUNKS]):
+                run_chunk(task, frame, chunk, 0)
+        task += step
+    set_float_mode(mode)
+    return status[0]
+
+
+@njit
+def run_chunk(chain: Word, frame: Word, chunk: Word, thread: Word) -> None:
+    """Takes one block of rows through every kernel of a chain."""
+    task, bases, passed = words(chain), words(frame), stack_words(at.MOST_ARGUMENTS)
+    grain = task[at.GRAIN]
+    lo = chunk * task[at.CHUNK] * grain
+    hi = min(lo + task[at.CHUNK] * grain, task[at.ROWS])
+    scratch = bases[at.IN_ARENA] + task[at.SCRATCH_AT] + thread * task[at.SCRATCH_BYTES]
+    call, end = task + at.TASK_WORDS, address_of(task + task[at.NEXT])
+    while address_of(call) < end:
+        start, part = lo, chunk * task[at.CHUNK]
+        while start < hi:
+            passed[0] = start
+            start = min(start + grain, hi) if call[at.BY_GRAIN] else hi
+            passed[1] = start
+            for n in range(call[at.ARGUMENT_COUNT]):
+                argument = call + at.CALL_WORDS + n * at.ARGUMENT_WORDS
+                base, offset, stride = argument[at.BASE], argument[at.OFFSET], argument[at.STRIDE]
+                if base == at.IN_SCRATCH:
+                    passed[2 + n] = scratch + offset - stride * lo
+                else:
+                    passed[2 + n] = bases[base] + offset + stride * part
+            c_call(call[at.FUNCTION], passed)
+            part += 1
+        call += at.CALL_WORDS + call[at.ARGUMENT_COUNT] * at.ARGUMENT_WORDS
+
+
+@njit
+def share_chunks(chain: Word, frame: Word, shared: Word) -> None:
+    task, pool = words(chain), words(shared)
+    threads, chunks = task[at.THREADS], task[at.CHUNKS]
+    pool[at.JOB_TASK], pool[at.JOB_BASES], pool[at.DONE] = chain, frame, 0
+    for thread in range(threads):
+        first, end = thread * chunks // threads, (thread + 1) * chunks // threads
+        queue = pool + at.MAILBOXES + thread * at.LINE + at.QUEUE
+        atomic_store(queue, threads << 2 * FIELD_BITS | end << FIELD_BITS | first)
+    fence()  # either a worker about to sleep sees its queue, or we see that it sleeps
+    for thread in range(1, threads):
+        mailbox = pool + at.MAILBOXES + thread * at.LINE
+        if atomic_load(mailbox + at.ASLEEP) and exchange(mailbox + at.ASLEEP, 0):
+            release(mailbox[at.BELL])
+    spins, others = 0, chunks - take_chunks(shared, 0, threads)
+    while atomic_load(pool + at.DONE) != others:
+        spins = wait_briefly(spins)
+
+
+@njit
+def take_chunks(shared: Word, thread: Word, threads: Word) -> Word:
+    """Empties this thread's queue, and then the others. Gives the number of chunks done."""
+    pool, done = words(shared), 0
+    for turn in range(threads):
+        queue = pool + at.MAILBOXES + (thread + turn) % threads * at.LINE + at.QUEUE
+        word = atomic_load(queue)
+        while has_work(word) and thread < word >> 2 * FIELD_BITS:
+            # The owner takes from the front and a thief from the back, to keep their data apart.
+            chunk = word & FIELD if turn == 0 else (word >> FIELD_BITS & FIELD) - 1
+            if compare_exchange(queue, word, word + 1 if turn == 0 else word - (1 << FIELD_BITS)):
+                # Only now may the job be read: it cannot end while this chunk is unfinished.
+                run_chunk(pool[at.JOB_TASK], pool[at.JOB_BASES], chunk, thread)
+                done += 1
+            word = atomic_load(queue)
+    return done
+
+
+@njit
+def has_work(word: Word) -> Word:
+    return (word >> FIELD_BITS & FIELD) - (word & FIELD)
+
+
+@njit
+def wait_briefly(spins: Word) -> Word:
+    pause()
+    if (spins + 1) % SPINS_BEFORE_YIELDING == 0:  # another process may be waiting for this core
+        sched_yield()
+    return spins + 1
+
+
+@njit
+def work_forever(own: Word) -> None:
+    mailbox, spins = words(own), 0
+    flush_denormals()
+    while mailbox[at.HOME]:
+        word = atomic_load(mailbox + at.QUEUE)
+        if has_work(word):
+            done = take_chunks(mailbox[at.HOME], mailbox[at.NUMBER], word >> 2 * FIELD_BITS)
+            atomic_add(words(mailbox[at.HOME]) + at.DONE, done)
+            spins = 0
+        elif spins < SPINS_BEFORE_SLEEPING:
+            spins = wait_briefly(spins)
+        else:
+            exchange(mailbox + at.ASLEEP, 1)
+            # If the caller has cleared the flag already, it rings, and the ring must be consumed.
+            if not has_work(atomic_load(mailbox + at.QUEUE)) or not exchange(
+                mailbox + at.ASLEEP, 0
+            ):
+                acquire(mailbox[at.BELL], 1)
+            spins = 0
+
+
+@njit
+def start_workers(shared: Word, threads: Word) -> None:
+    """Call it with the GIL. The queue of a thread that fails to start is emptied by the others."""
+    pool = words(shared)
+    while pool[at.STARTED] < threads - 1:
+        pool[at.STARTED] += 1
+        mailbox = pool + at.MAILBOXES + pool[at.STARTED] * at.LINE
+        mailbox[at.NUMBER], mailbox[at.HOME], mailbox[at.BELL] = (
+            pool[at.STARTED],
+            shared,
+            new_lock(),
+        )
+        if mailbox[at.BELL]:
+            acquire(mailbox[at.BELL], 1)
+            start_thread(symbol("work_forever"), mailbox)
+
+
+FUNCTIONS = [
+    run_tasks,
+    run_chunk,
+    share_chunks,
+    take_chunks,
+    has_work,
+    wait_briefly,
+    work_forever,
+    start_workers,
+]

@@ -1,0 +1,140 @@
+"""Writes the task table of a plan, for the sizes of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from graphjit import ir
+from graphjit.codegen.source import Source
+from graphjit.codegen.terms import Address
+from graphjit.ir import Extent
+from graphjit.ir.loops import Buffer, Kernel
+from graphjit.passes.memory import Slots
+from graphjit.passes.plan import Plan
+from graphjit.passes.schedule import Chain, Jump, Label
+from graphjit.runtime import layout as at
+from graphjit.runtime.blocks import Blocks, Demands, cut
+
+
+@dataclass(frozen=True)
+class LoadedPlan:
+    plan: Plan
+    kernels: dict[Kernel, tuple[Source, int]]  # with the address of its code
+    demands: dict[Chain, Demands]
+    constants: dict[Buffer, tuple[ir.Array, int]]  # aligned copies, with their addresses
+
+
+class TaskTable:
+    def __init__(
+        self, loaded: LoadedPlan, sizes: ir.Sizes, state: Sequence[int], threads: int
+    ) -> None:
+        """`state` holds the addresses of the state's arrays."""
+        self._loaded, self._state, self._sizes = loaded, state, dict(sizes)
+        self._values: dict[Extent, int] = {}
+        self.blocks: dict[Chain, Blocks] = {}
+        self._parts: dict[Buffer, int] = {}
+        for chain, demands in loaded.demands.items():
+            blocks = self.blocks[chain] = cut(demands, self._sizes, threads)
+            for statement in (each for kernel in chain.kernels for each in kernel.body):
+                if statement.parts is not None:
+                    self._sizes[str(statement.parts)] = blocks.grains
+                    self._parts[statement.target.buffer] = blocks.grains
+
+        self._offsets: dict[Buffer, int] = {}
+        self._scratch_at = self._place(
+            loaded.plan.memory.arena,
+            lambda buffer: self._value(buffer.size) * self._parts.get(buffer, 1),
+        )
+        self.arena_bytes = self._scratch_at
+        self.words: list[int] = []
+        labels: dict[Label, int] = {}
+        jumps: dict[int, Label] = {}
+        for task in loaded.plan.tasks:
+            if isinstance(task, Label):
+                labels[task] = len(self.words)
+            elif isinstance(task, Jump):
+                jumps[len(self.words)] = task.label
+                self._add_jump(task)
+            else:
+                self._add_chain(task, self.blocks[task])
+        for position, label in jumps.items():
+            self.words[position + at.TARGET] = labels[label] - position
+        self.words.append(at.END)
+
+    def _value(self, extent: Extent) -> int:
+        if type(extent) is int:
+            return extent
+        if extent not in self._values:
+            self._values[extent] = int(ir.resolve(extent, self._sizes))
+        return self._values[extent]
+
+    def _place(self, slots: Slots, elements: Callable[[Buffer], int]) -> int:
+        end = 0
+        for slot in slots:
+            self._offsets |= dict.fromkeys(slot, end)
+            end += max(elements(buffer) * buffer.dtype.itemsize for buffer in slot)
+            # The extra line keeps buffers of equal size from mapping to the same cache sets.
+            end += -end % at.ALIGNMENT + at.ALIGNMENT
+        return end
+
+    def _add_task(self, fields: dict[int, int], rest: list[int]) -> None:
+        fields[at.NEXT] = at.TASK_WORDS + len(rest)
+        self.words += [fields.get(field, 0) for field in range(at.TASK_WORDS)] + rest
+
+    def _add_jump(self, jump: Jump) -> None:
+        # While a step is running, its status is false.
+        flag = self._argument(Address(jump.unless, 0), ()) if jump.unless else (at.IN_STATUS, 0, 0)
+        self._add_task({at.KIND: at.JUMP_UNLESS}, list(flag))
+
+    def _add_chain(self, chain: Chain, blocks: Blocks) -> None:
+        memory, rows = self._loaded.plan.memory, min(blocks.rows, blocks.grain * blocks.chunk)
+        scratch = self._place(
+            memory.scratch.get(chain, []),
+            lambda buffer: self._value(memory.row_strides[buffer]) * rows,
+        )
+        self.arena_bytes = max(
+            self.arena_bytes, self._scratch_at + scratch * max(1, blocks.threads)
+        )
+        calls: list[int] = []
+        for kernel in chain.kernels:
+            source, function = self._loaded.kernels[kernel]
+            partial = [each.target.buffer for each in kernel.body if each.parts is not None]
+            calls += (function, len(source.arguments), bool(partial))
+            for argument in source.arguments:
+                calls += self._argument(argument, partial)
+        header = {
+            at.KIND: at.CHAIN,
+            at.ROWS: blocks.rows,
+            at.GRAIN: blocks.grain,
+            at.CHUNK: blocks.chunk,
+            at.CHUNKS: blocks.chunks,
+            at.THREADS: blocks.threads,
+            at.SCRATCH_AT: self._scratch_at,
+            at.SCRATCH_BYTES: scratch,
+        }
+        self._add_task(header, calls)
+
+    def _argument(
+        self, argument: Address | Extent, partial: Sequence[Buffer]
+    ) -> tuple[int, int, int]:
+        if not isinstance(argument, Address):
+            return at.ABSOLUTE, self._value(argument), 0
+        buffer, plan = argument.buffer, self._loaded.plan
+        item = buffer.dtype.itemsize
+        offset = self._value(argument.offset) * item
+        match buffer.role:
+            case "input":
+                return at.FIRST_ARRAY + buffer.position, offset, 0
+            case "output":
+                return at.FIRST_ARRAY + len(plan.program.inputs) + buffer.position, offset, 0
+            case "state":
+                return at.ABSOLUTE, self._state[buffer.position] + offset, 0
+            case "constant":
+                return at.ABSOLUTE, self._loaded.constants[buffer][1] + offset, 0
+            case "status":
+                return at.IN_STATUS, 0, 0
+        offset += self._offsets[buffer]
+        if buffer in plan.memory.row_strides:
+            return at.IN_SCRATCH, offset, self._value(plan.memory.row_strides[buffer]) * item
+        return at.IN_ARENA, offset, self._value(buffer.size) * item if buffer in partial else 0
