@@ -13,6 +13,13 @@ from graphjit.graph.shapes import *
 from graphjit.graph.tensor import *
 from graphjit.ops.array import *
 from graphjit.ops.basic import *
+from graphjit.ops.checks import *
+from graphjit.ops.control import *
+from graphjit.ops.gradients import *
 from graphjit.ops.math import *
 from graphjit.ops.slices import *
+from graphjit.ops.state import *
 from graphjit.ops.static import *
+from graphjit.ops.variables import *
+from graphjit.session.config import *
+from graphjit.session.session import *

@@ -45,7 +45,7 @@ class Graph:
         self.seed: int | None = None
         self.finalized = False
         self.scopes = Scopes()
-        self.gradient_overrides: dict[Operation, str] = {}
+        self.gradient_overrides: dict[Operation, str | Callable[..., Any]] = {}
         self._operations: list[Operation] = []
         self._by_name: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}

@@ -75,6 +75,10 @@ class CompositeTensor:
     def _components(self) -> Sequence[Tensor]:
         raise NotImplementedError
 
+    def _from_components(self, tensors: Sequence[Tensor]) -> Any:
+        """Another of this kind. The constructor takes the components, in order."""
+        return type(self)(*tensors)
+
     def _value_from(self, arrays: Sequence[Any]) -> Any:
         """What a fetch gives. A feed is the reverse: a sequence with one array per component."""
         raise NotImplementedError
@@ -105,7 +109,7 @@ class Tensor(Operand):
         return self.graph.consumers_of(self)
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
-        return _session_for(self, session).run(self, feed_dict)
+        return session_for(self, session).run(self, feed_dict)
 
     def __iter__(self) -> Iterator[Tensor]:
         if not self.sizes or self.sizes[0] is None:
@@ -187,7 +191,7 @@ class Operation:
         return attrs[name]
 
     def run(self, feed_dict: Any = None, session: Any = None) -> None:
-        _session_for(self, session).run(self, feed_dict)
+        session_for(self, session).run(self, feed_dict)
 
     def created_at(self) -> str:
         source = linecache.getline(self.file, self.line).strip()
@@ -201,7 +205,7 @@ class Operation:
         return f"<tf.Operation '{self.name}' type={self.type}>"
 
 
-def _session_for(element: Tensor | Operation, session: Any) -> Any:
+def session_for(element: Tensor | Operation, session: Any) -> Any:
     session = session or get_default_session()
     if session is None:
         raise ValueError(

@@ -50,7 +50,7 @@ class OpDef:
     gradient: Callable[..., Any] | None = None  # gradient(op, *grads)
     takes_slices: bool = False  # its gradient can be given IndexedSlices
     stateful: bool = False  # its outputs do not follow from its inputs alone
-    takes_uninitialized: bool = False  # a "&ref" without a value is lowered as None
+    takes_absent: bool = False  # is lowered with None for an input that has no value
 
     def __post_init__(self) -> None:
         DEFINITIONS[self.type] = self

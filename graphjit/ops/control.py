@@ -1,0 +1,182 @@
+"""Branches: `cond` and `case`.
+
+A branch is a subgraph: the ops that carry the same `Branch`. They use outer tensors directly, and
+each result leaves through a Merge. Gradients re-enter the branch, so they reuse its values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+from graphjit import ir
+from graphjit.graph import dtypes, nest
+from graphjit.graph.scopes import control_dependencies
+from graphjit.graph.shapes import common_sizes, element_count
+from graphjit.graph.tensor import Branch, CompositeTensor, Operation, Tensor
+from graphjit.ops import array, math
+from graphjit.ops.basic import constant, identity, with_dependencies
+from graphjit.ops.checks import Assert
+from graphjit.ops.composite import composite
+from graphjit.ops.context import Context
+from graphjit.ops.definition import OpDef, convert_to_tensor
+from graphjit.ops.slices import IndexedSlices
+
+__all__ = ["case", "cond"]
+
+
+def _lower_predicate(ctx: Context, x: ir.Node) -> ir.Node:
+    if not ir.equal(x.size, 1):
+        raise ir.ShapeError(f"the predicate must be a scalar, not {ir.show_shape(x.shape)}")
+    return ir.reshape(x, ())
+
+
+def _predicate_shape(x: Tensor) -> tuple[()]:
+    if element_count(x.sizes) not in (None, 1):
+        raise ValueError("the predicate must be a scalar")
+    return ()
+
+
+def _lower_merge(
+    ctx: Context, predicate: ir.Node, if_true: ir.Node | None, if_false: ir.Node | None
+) -> ir.Node | None:
+    """Either value. One is absent where its branch is known not to run."""
+    undecided = ctx.known(predicate) is None
+    if undecided and if_true and if_false and ir.equal_shapes(if_true.shape, if_false.shape):
+        return ir.apply("select", predicate, if_true, if_false)
+    return if_true if ctx.static(predicate) else if_false
+
+
+Predicate = OpDef(
+    "Predicate",
+    inputs={"pred": dtypes.bool},
+    output=dtypes.bool,
+    shape=_predicate_shape,
+    lower=_lower_predicate,
+)
+Merge = OpDef(
+    "Merge",
+    inputs={"pred": dtypes.bool, "if_true": "T", "if_false": "T"},
+    shape=lambda predicate, a, b: common_sizes(a.sizes, b.sizes),
+    lower=_lower_merge,
+    gradient=lambda op, grad: (None, grad, grad),
+    takes_slices=True,
+    takes_absent=True,
+)
+
+
+def inside(branch: Branch | None, like: Tensor | Operation) -> AbstractContextManager[None]:
+    """Makes new ops part of `branch`."""
+    return like.graph.scopes.set(branch=branch)
+
+
+@composite("cond", fn1="true_fn", fn2="false_fn")
+def cond(
+    pred: Any,
+    true_fn: Callable[[], Any] | None = None,
+    false_fn: Callable[[], Any] | None = None,
+    strict: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The result of one function. The ops made inside the other one do not run."""
+    if not (callable(true_fn) and callable(false_fn)):
+        raise TypeError(f"tf.cond needs two callables, not {true_fn!r} and {false_fn!r}")
+    if isinstance(pred, bool):
+        raise TypeError("`pred` must be a tensor, not a Python bool")
+    predicate = Predicate(pred, name="pred_id")
+    parent = predicate.graph.scopes.branch
+    structure, if_true = _build_branch(Branch(predicate, True, parent), true_fn, strict)
+    other, if_false = _build_branch(Branch(predicate, False, parent), false_fn, strict)
+    try:
+        nest.assert_same_structure(structure, other, check_types=strict)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"The branches of '{name}' must give the same structure. {error}"
+        ) from None
+    merged = [merge(predicate, a, b) for a, b in zip(if_true, if_false, strict=True)]
+    return nest.pack_sequence_as(structure, merged)
+
+
+def _build_branch(
+    branch: Branch, function: Callable[[], Any], strict: bool
+) -> tuple[Any, list[Any]]:
+    """What `function` returns, and its leaves as tensors that are made in the branch."""
+    with inside(branch, branch.predicate):
+        result = function()
+        if result is None:
+            raise ValueError(f"The {str(branch.sense).lower()}_fn of tf.cond must return a value")
+        if not strict and type(result) in (list, tuple) and len(result) == 1:
+            result = result[0]
+        return result, [_result_of(branch, leaf) for leaf in nest.flatten(result)]
+
+
+def _result_of(branch: Branch, leaf: Any) -> Any:
+    if leaf is None:
+        return None
+    if isinstance(leaf, Operation):
+        return with_dependencies([leaf], branch.predicate)
+    if isinstance(leaf, CompositeTensor):
+        return leaf._from_components([_result_of(branch, x) for x in leaf._components()])
+    tensor = convert_to_tensor(leaf)
+    return tensor if tensor.op.branch == branch else identity(tensor)
+
+
+def merge(predicate: Tensor, if_true: Any, if_false: Any) -> Any:
+    if if_true is None or if_false is None:
+        if if_true is not if_false:
+            raise ValueError("One branch of tf.cond gives None where the other gives a tensor")
+        return None
+    if isinstance(if_true, CompositeTensor) and type(if_true) is type(if_false):
+        pairs = zip(if_true._components(), if_false._components(), strict=True)
+        return if_true._from_components([merge(predicate, a, b) for a, b in pairs])
+    if if_true.dtype.base_dtype is not if_false.dtype.base_dtype:
+        types = f"{if_true.dtype.name} and {if_false.dtype.name}"
+        raise ValueError(f"The branches of tf.cond must give the same types, not {types}")
+    return Merge(predicate, if_true, if_false)
+
+
+def leave_branch(branch: Branch, grad: Any, x: Tensor) -> Any:
+    """The gradient that `branch` sends to the outer tensor `x`: zero if the branch did not run."""
+    with inside(branch, x):
+        grad = _result_of(branch, grad)
+    other = Branch(branch.predicate, not branch.sense, branch.parent)
+    with inside(other, x):
+        if isinstance(grad, IndexedSlices):
+            indices = constant([], grad.indices.dtype)
+            shape = (
+                None if grad.dense_shape is None else array.shape(x, None, grad.dense_shape.dtype)
+            )
+            zero: Any = IndexedSlices(array.gather(x, indices), indices, shape)
+        else:
+            zero = array.zeros_like(x)
+    with inside(branch.parent, x):
+        return merge(branch.predicate, *((grad, zero) if branch.sense else (zero, grad)))
+
+
+@composite("case")
+def case(
+    pred_fn_pairs: Mapping[Any, Callable[[], Any]] | Iterable[tuple[Any, Callable[[], Any]]],
+    default: Callable[[], Any] | None = None,
+    exclusive: bool = False,
+    strict: bool = False,
+    name: str | None = "case",
+) -> Any:
+    """The result of the first function whose predicate holds, or else of `default`."""
+    items = pred_fn_pairs.items() if isinstance(pred_fn_pairs, Mapping) else pred_fn_pairs
+    pairs = [(convert_to_tensor(predicate), function) for predicate, function in items]
+    if not pairs and default is None:
+        raise ValueError("tf.case needs a predicate or a default")
+    guards = []
+    if exclusive or default is None:
+        count = math.reduce_sum(math.cast([predicate for predicate, _ in pairs], dtypes.int32))
+        if exclusive:
+            guards.append(Assert(count <= 1, ["More than one predicate of tf.case holds:", count]))
+        if default is None:
+            guards.append(Assert(count >= 1, ["No predicate of tf.case holds, and no default"]))
+            default = pairs.pop()[1]
+    for predicate, function in reversed(pairs):
+        default = partial(cond, predicate, function, default, strict)
+    with control_dependencies(guards):
+        return default()

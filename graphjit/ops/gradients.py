@@ -1,0 +1,186 @@
+"""`tf.gradients`, and the ways to give an op or a function a gradient of one's own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from graphjit import ir
+from graphjit.graph import nest
+from graphjit.graph.graph import graph_of
+from graphjit.graph.scopes import name_scope
+from graphjit.graph.tensor import Operation, Tensor
+from graphjit.ops import array, basic
+from graphjit.ops.backward import REGISTERED, Gradient, backpropagate, is_differentiable
+from graphjit.ops.definition import DEFINITIONS, convert_to_tensor, no_gradient
+from graphjit.ops.slices import convert_to_tensor_or_indexed_slices
+from graphjit.ops.state import is_snapshot
+from graphjit.ops.variables import Variable, trainable_variables
+
+__all__ = [
+    "AggregationMethod",
+    "NoGradient",
+    "NotDifferentiable",
+    "RegisterGradient",
+    "UnconnectedGradients",
+    "custom_gradient",
+    "gradients",
+    "hessians",
+]
+
+
+class AggregationMethod:
+    """Accepted for compatibility: the compiler decides how a sum of gradients is computed."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
+class UnconnectedGradients:
+    NONE = "none"
+    ZERO = "zero"
+
+
+def _as_list(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def _as_source(x: Any) -> Tensor:
+    return x._as_graph_element() if isinstance(x, Variable) else convert_to_tensor(x)
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str | None = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: str = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """The derivative of the sum of `ys`, weighted by `grad_ys`, with respect to each of `xs`.
+
+    Gating changes nothing here: every gradient sees the variables as the forward pass did.
+    """
+    if unconnected_gradients not in (UnconnectedGradients.NONE, UnconnectedGradients.ZERO):
+        raise ValueError(f"Unknown value for unconnected_gradients: {unconnected_gradients!r}")
+    ys, xs = _as_list(ys), _as_list(xs)
+    grad_ys = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    if len(grad_ys) != len(ys):
+        raise ValueError(f"There are {len(grad_ys)} grad_ys for {len(ys)} ys")
+    with name_scope(name, "gradients", ys + xs):
+        ys, sources = [convert_to_tensor(y) for y in ys], [_as_source(x) for x in xs]
+        stops = set() if stop_gradients is None else set(map(_as_source, _as_list(stop_gradients)))
+        pairs = zip(ys, grad_ys, strict=True)
+        seeds = [(y, _seed(y, grad)) for y, grad in pairs if is_differentiable(y)]
+        grads = backpropagate(seeds, sources, stops)
+        if unconnected_gradients == UnconnectedGradients.NONE:
+            return grads
+        pairs = zip(sources, grads, strict=True)
+        return [array.zeros_like(x) if grad is None else grad for x, grad in pairs]
+
+
+def _seed(y: Tensor, grad: Any) -> Gradient:
+    if grad is None:
+        if y.dtype.is_complex:
+            raise TypeError(f"The gradient of the complex tensor {y!r} needs `grad_ys`")
+        return array.ones_like(y, name="grad_ys_0")
+    seed = convert_to_tensor_or_indexed_slices(grad)
+    if seed.dtype.base_dtype is not y.dtype.base_dtype:
+        raise TypeError(f"A gradient of type {seed.dtype.name} does not fit {y!r}")
+    if not isinstance(seed, Tensor):
+        return seed
+    return array.broadcast_like(basic.identity(seed, name="grad_ys_0"), y)
+
+
+def hessians(
+    ys: Any,
+    xs: Any,
+    name: str | None = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+) -> list[Tensor]:
+    """The second derivatives of the sum of `ys`: for each x, a tensor of its shape twice over."""
+    results = []
+    with name_scope(name, "hessians", _as_list(xs)):
+        for x in _as_list(xs):
+            count = x.shape.num_elements()
+            if count is None:
+                raise NotImplementedError(f"tf.hessians needs the full static shape of {x!r}")
+            slope = array.reshape(gradients(ys, x, unconnected_gradients="zero")[0], [count])
+            rows = [gradients(slope[i], x, unconnected_gradients="zero")[0] for i in range(count)]
+            results.append(array.reshape(array.stack(rows), x.sizes + x.sizes))
+    return results
+
+
+def RegisterGradient(op_type: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Registers `gradient(op, *grads)` under a name, for `Graph.gradient_override_map`."""
+    if not isinstance(op_type, str):
+        raise TypeError(f"`op_type` must be a string, not {op_type!r}")
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        if op_type in REGISTERED or (op_type in DEFINITIONS and DEFINITIONS[op_type].gradient):
+            raise KeyError(f"A gradient is registered for {op_type!r} already")
+        REGISTERED[op_type] = function
+        return function
+
+    return register
+
+
+def NotDifferentiable(op_type: str) -> None:
+    RegisterGradient(op_type)(no_gradient)
+
+
+NoGradient = NotDifferentiable
+
+
+def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a function that returns its result and a function for its gradient."""
+
+    @functools.wraps(f)
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            raise ValueError("A custom_gradient function takes no keyword arguments in a graph")
+        args = nest.map_structure(convert_to_tensor, args)
+        inputs = nest.flatten(args)
+        first_new = graph_of(inputs).version
+        result, gradient = f(*args)
+        outputs = [convert_to_tensor(y) for y in nest.flatten(result)]
+        variables = _variables_read(outputs, inputs, first_new)
+        spec = inspect.getfullargspec(gradient)
+        if variables and not (spec.varkw or "variables" in spec.args + spec.kwonlyargs):
+            raise TypeError(f"{gradient} needs a `variables` argument, since {variables} are used")
+
+        def backward(op: Operation, *grads: Any) -> list[Any]:
+            given = grads[: len(outputs)]
+            found = gradient(*given, variables=variables) if variables else (gradient(*given), [])
+            flat = nest.flatten(found[0])
+            if len(flat) != len(inputs) or len(found[1]) != len(variables):
+                raise ValueError(f"{gradient} must give one gradient for each input and variable")
+            return [None] * len(outputs) + flat + list(found[1])
+
+        passed = basic.identity_n([*outputs, *inputs, *variables])
+        passed[0].graph.gradient_overrides[passed[0].op] = backward
+        return nest.pack_sequence_as(result, passed[: len(outputs)])
+
+    return decorated
+
+
+def _variables_read(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], first_new: int
+) -> list[Variable]:
+    """The trainable variables that the ops between `inputs` and `outputs` use directly."""
+    given = set(inputs)
+
+    def sources(x: Tensor) -> Sequence[Tensor]:
+        inner = x.op.number >= first_new or is_snapshot(x.op)
+        return x.op.inputs if inner and x not in given else ()
+
+    reached = set(ir.postorder(outputs, sources)) - given
+    return [v for v in trainable_variables() if v._as_graph_element() in reached]

@@ -1,0 +1,1 @@
+"""Runs graphs: fetches and feeds, stages, lowering to IR, and the cache of executables."""

@@ -1,0 +1,151 @@
+"""A session's options, and the devices that it has."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
+
+from graphjit.graph.devices import DeviceSpec
+from graphjit.graph.tensor import Operation
+
+__all__ = [
+    "ConfigProto",
+    "GPUOptions",
+    "GraphOptions",
+    "OptimizerOptions",
+    "RunMetadata",
+    "RunOptions",
+]
+
+
+class _Message:
+    """Named fields with defaults, used as TensorFlow's protocol buffers are."""
+
+    _defaults: ClassVar[dict[str, Any]]
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(copy.deepcopy(self._defaults))
+        for name, value in fields.items():
+            if name not in self._defaults:
+                raise ValueError(f"{type(self).__name__} has no field {name!r}")
+            if value is not None:
+                setattr(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"{type(self).__name__} has no field {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        getattr(self, name)
+        vars(self)[name] = value
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
+
+
+class _Tuning:
+    """Takes any setting. These tune parts of TensorFlow that have no counterpart here."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return vars(self).setdefault(name, _Tuning())
+
+
+class GPUOptions(_Message):
+    _defaults: ClassVar = {
+        "allow_growth": False,
+        "allocator_type": "",
+        "deferred_deletion_bytes": 0,
+        "experimental": _Tuning(),
+        "force_gpu_compatible": False,
+        "per_process_gpu_memory_fraction": 0.0,
+        "polling_active_delay_usecs": 0,
+        "visible_device_list": "",
+    }
+
+
+class OptimizerOptions(_Message):
+    L1, L0 = 0, -1
+    DEFAULT, OFF, ON_1, ON_2 = 0, -1, 1, 2
+    _defaults: ClassVar = {
+        "do_common_subexpression_elimination": False,
+        "do_constant_folding": False,
+        "do_function_inlining": False,
+        "global_jit_level": DEFAULT,
+        "max_folded_constant_in_bytes": 0,
+        "opt_level": L1,
+    }
+
+
+class GraphOptions(_Message):
+    _defaults: ClassVar = {
+        "build_cost_model": 0,
+        "enable_recv_scheduling": False,
+        "infer_shapes": False,
+        "optimizer_options": OptimizerOptions(),
+        "place_pruned_graph": False,
+        "rewrite_options": _Tuning(),
+        "timeline_step": 0,
+    }
+
+
+class ConfigProto(_Message):
+    """`intra_op_parallelism_threads`, `allow_soft_placement` and `device_count` take effect."""
+
+    _defaults: ClassVar = {
+        "allow_soft_placement": False,
+        "device_count": {},
+        "device_filters": [],
+        "experimental": _Tuning(),
+        "gpu_options": GPUOptions(),
+        "graph_options": GraphOptions(),
+        "inter_op_parallelism_threads": 0,
+        "intra_op_parallelism_threads": 0,
+        "isolate_session_state": False,
+        "log_device_placement": False,
+        "operation_timeout_in_ms": 0,
+        "placement_period": 0,
+        "use_per_session_threads": False,
+    }
+
+
+class RunOptions(_Message):
+    NO_TRACE, SOFTWARE_TRACE, HARDWARE_TRACE, FULL_TRACE = range(4)
+    _defaults: ClassVar = {
+        "inter_op_thread_pool": 0,
+        "output_partition_graphs": False,
+        "report_tensor_allocations_upon_oom": False,
+        "timeout_in_ms": 0,
+        "trace_level": NO_TRACE,
+    }
+
+
+class RunMetadata(_Message):
+    """Stays empty: ops are fused, so they have no times of their own. See `Session.explain`."""
+
+    _defaults: ClassVar = {"cost_graph": None, "partition_graphs": [], "step_stats": None}
+
+
+class DeviceAttributes(NamedTuple):
+    name: str
+    device_type: str
+
+
+def devices_of(config: ConfigProto) -> list[DeviceAttributes]:
+    """Every CPU device is the whole machine, however many the configuration asks for."""
+    names = (f"device:CPU:{index}" for index in range(config.device_count.get("CPU", 1) or 1))
+    return [DeviceAttributes(f"/job:localhost/replica:0/task:0/{name}", "CPU") for name in names]
+
+
+def check_placement(ops: Iterable[Operation], config: ConfigProto) -> None:
+    if config.allow_soft_placement:
+        return
+    for wanted, op in {op.device: op for op in ops if op.device}.items():
+        devices = [DeviceSpec.from_string(device.name) for device in devices_of(config)]
+        if not any(x.make_merged_spec(DeviceSpec.from_string(wanted)) == x for x in devices):
+            raise op.error(
+                f"Cannot assign a device for operation {op.name}: there is no {wanted}. "
+                "With ConfigProto(allow_soft_placement=True) it runs on the CPU"
+            )

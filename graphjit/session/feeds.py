@@ -1,0 +1,83 @@
+"""Turns a feed dict into arrays for tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from graphjit import ir
+from graphjit.graph.arrays import as_strings
+from graphjit.graph.graph import Graph
+from graphjit.graph.shapes import compatible, show_sizes
+from graphjit.graph.tensor import CompositeTensor, Operand, Tensor
+
+
+def is_compound(key: Any) -> bool:
+    return isinstance(key, tuple | CompositeTensor)
+
+
+def flattened(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The feed dict with an entry for each part of a tuple or a composite tensor."""
+    flat = {}
+    for key, value in feed_dict.items():
+        if isinstance(key, CompositeTensor):
+            components = key._components()
+            value, key = tuple(value)[: len(components)], tuple(components)
+        if not isinstance(key, tuple):
+            flat[key] = value
+        elif hasattr(value, "__len__") and len(value) == len(key):
+            flat.update(flattened(dict(zip(key, value, strict=True))))
+        else:
+            raise ValueError(f"The feed for {key!r} must have {len(key)} parts")
+    return flat
+
+
+def tensor_for(graph: Graph, key: Any) -> Tensor:
+    try:
+        tensor: Tensor = graph.as_graph_element(key, allow_operation=False)
+    except (TypeError, ValueError, KeyError) as error:
+        raise TypeError(f"Cannot interpret feed_dict key as Tensor: {error.args[0]}") from None
+    if not graph.is_feedable(tensor):
+        raise ValueError(f"{tensor!r} may not be fed: the graph was built on its constant value")
+    return tensor
+
+
+def converter(tensor: Tensor) -> Callable[[Any], ir.Array]:
+    """A function from a fed value to an aligned C-contiguous array of the tensor's dtype."""
+    dtype = tensor.dtype.numpy
+    as_array: Any = _as_strings if dtype.kind == "O" else np.asarray
+
+    def convert(value: Any) -> ir.Array:
+        try:
+            array: ir.Array = as_array(value, dtype, "C")
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+            raise _refusal(tensor, value, error) from None
+        return array if type(value) is float or array.flags.aligned else array.copy()
+
+    return convert
+
+
+def _as_strings(value: Any, dtype: Any, order: str) -> ir.Array:
+    return as_strings(value)
+
+
+def _refusal(tensor: Tensor, value: Any, error: Exception) -> Exception:
+    if isinstance(value, Operand):
+        problem = f"{value!r} is a tensor. Feed a number, a string, a list or an array"
+        return TypeError(_cannot_feed(tensor, problem))
+    kind = TypeError if isinstance(error, TypeError | OverflowError) else ValueError
+    return kind(_cannot_feed(tensor, f"the value cannot become {tensor.dtype.name}: {error}"))
+
+
+def check_shape(tensor: Tensor, array: ir.Array) -> None:
+    if not compatible(tensor.sizes, array.shape):
+        raise ValueError(
+            f"Cannot feed value of shape {array.shape} for Tensor '{tensor.name}', which has "
+            f"shape '{show_sizes(tensor.sizes)}'\n  {tensor.op.created_at()}"
+        )
+
+
+def _cannot_feed(tensor: Tensor, problem: str) -> str:
+    return f"Cannot feed Tensor '{tensor.name}': {problem}\n  {tensor.op.created_at()}"

@@ -1,0 +1,67 @@
+"""How a session serves one set of fetches and feeds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from graphjit import ir
+from graphjit.graph.tensor import Operation, Tensor
+from graphjit.runtime.calling import Step
+from graphjit.session.config import ConfigProto, check_placement
+from graphjit.session.engine import interpreter_budget
+from graphjit.session.feeds import check_shape, converter
+from graphjit.session.runners import HostRunner, ProgramRunner, Shared, look_up, owned
+from graphjit.session.stages import stages_of
+from graphjit.session.tasks import flow_of
+
+
+class Plan:
+    def __init__(
+        self,
+        fetches: Sequence[Tensor | Operation],
+        fed: Sequence[Tensor],
+        config: ConfigProto,
+        shared: Shared,
+    ) -> None:
+        flow = flow_of(fetches, set(fed))
+        check_placement((task.op for task in flow.tasks), config)
+        budget = interpreter_budget(flow, fed)
+        self.fed, self._results, self._shared = fed, flow.results, shared
+        self.stages = stages_of(flow, fed)
+        self._converters = [converter(tensor) for tensor in fed]
+        self._runners = [
+            HostRunner(stage, shared) if stage.is_host else ProgramRunner(stage, budget, shared)
+            for stage in self.stages
+        ]
+        whole = len(self.stages) == 1 and self.stages[0].outputs is flow.results
+        self._whole = next(self.program_runners()) if whole else None
+
+    def convert(self, values: Sequence[Any]) -> list[ir.Array]:
+        arrays = [convert(x) for convert, x in zip(self._converters, values, strict=True)]
+        for tensor, array in zip(self.fed, arrays, strict=True):
+            if tensor.sizes != array.shape:
+                check_shape(tensor, array)
+        return arrays
+
+    def run(
+        self, keys: tuple[Hashable, ...], feed_dict: Mapping[Any, Any], single: bool
+    ) -> tuple[Any, Step | None]:
+        """The results; and a native step that does such a run by itself, if there is one."""
+        arrays = self.convert([feed_dict[key] for key in keys])
+        if self._whole and (binding := self._whole.binding(arrays, keys, single)):
+            return binding.run(arrays), binding.step
+        values = dict(zip(self.fed, arrays, strict=True))
+        pending = self._runners[::-1]
+        while pending:
+            pending += pending.pop().run(values)[::-1]
+        found = [None if x is None else look_up(x, values, self._shared) for x in self._results]
+        results = [None if array is None else owned(array) for array in found]
+        return results[0] if single else results, None
+
+    def program_runners(self) -> Iterator[ProgramRunner]:
+        pending = [runner for runner in self._runners if isinstance(runner, ProgramRunner)]
+        while pending:
+            runner = pending.pop()
+            pending += runner.parts or ()
+            yield runner

@@ -1,0 +1,237 @@
+"""Runs one stage, keeping the programs that it was lowered to and the steps bound from them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from graphjit import ir
+from graphjit.graph.tensor import Tensor
+from graphjit.ops.state import uninitialized
+from graphjit.runtime.calling import Feed, Signature, Step
+from graphjit.session.engine import is_interpreted
+from graphjit.session.feeds import converter
+from graphjit.session.lowering import Lowered, SplitNeeded, lower
+from graphjit.session.lru import Lru
+from graphjit.session.patterns import Arrays, contents
+from graphjit.session.stages import Stage, split, tensor_of
+from graphjit.session.store import Store
+from graphjit.session.tasks import Value
+
+_PROGRAMS_A_STAGE = 32
+_STEPS_A_STAGE = 16  # each may hold an arena
+
+Values = dict[Any, Any]  # by Value: what was fed, and what the stages so far have given
+
+
+@dataclass
+class Shared:
+    """What all the runs of one session share."""
+
+    store: Store
+    threads: int
+    lock: threading.RLock = field(default_factory=threading.RLock)  # over the caches
+    programs_made: int = 0
+    slow_steps: int = 0  # native steps that did not come by the session's fast path
+    kernels_compiled: int = 0
+    kernels_loaded: int = 0
+
+    @cached_property
+    def resources(self) -> Any:
+        from graphjit.runtime.resources import Resources
+
+        with self.lock:
+            return vars(self).setdefault("resources", Resources(self.threads))
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A program, ready for inputs of certain shapes."""
+
+    run: Callable[[Arrays], Any]
+    # The native step alone, where it does all that `run` does. It takes the user's feed dict.
+    step: Step | None = None
+
+
+class ProgramRunner:
+    def __init__(self, stage: Stage, budget: tuple[float, int], shared: Shared) -> None:
+        self.stage, self._budget, self._shared = stage, budget, shared
+        self.parts: tuple[ProgramRunner, ProgramRunner] | None = None  # once it has been split
+        self.programs: Lru[int, tuple[Lowered, Any]] = Lru(_PROGRAMS_A_STAGE)  # with executables
+        self._bindings: Lru[Hashable, Binding] = Lru(_STEPS_A_STAGE)
+        self._specialised: set[Value] = set()
+        self._pinned: list[int] = []  # the positions of the specialised inputs
+        self._moves = shared.store.moves
+
+    def run(self, values: Values) -> Sequence[ProgramRunner]:
+        """Adds the stage's outputs to `values`, or gives the runners that take its place."""
+        stage = self.stage
+        arrays = [look_up(value, values, self._shared) for value in stage.inputs]
+        binding = self.binding(arrays, self._keys, False)
+        if binding is None:
+            return self.parts or ()
+        values.update(zip(stage.outputs, binding.run(arrays), strict=True))
+        return ()
+
+    @cached_property
+    def _keys(self) -> tuple[Hashable, ...]:
+        return tuple(range(len(self.stage.inputs)))
+
+    def binding(self, arrays: Arrays, keys: tuple[Hashable, ...], single: bool) -> Binding | None:
+        """None if the stage has to be split. `keys` are the inputs' keys in a feed dict."""
+        if self.parts:
+            return None
+        found = self._bindings.find(self._key(arrays, keys, single))
+        if found is not None and self._moves == self._shared.store.moves:
+            return found
+        with self._shared.lock:
+            if self._moves != self._shared.store.moves:
+                self._bindings.clear()
+                self._moves = self._shared.store.moves
+            try:
+                binding = self._bind(*self._program_for(arrays), arrays, keys, single)
+            except SplitNeeded as need:
+                first, second = split(self.stage, need.values)
+                self.parts = self.parts or (self._part(first), self._part(second))
+                return None
+            return self._bindings.keep(self._key(arrays, keys, single), binding)
+
+    def _part(self, stage: Stage) -> ProgramRunner:
+        return ProgramRunner(stage, self._budget, self._shared)
+
+    def _key(self, arrays: Any, keys: Hashable, single: bool) -> Hashable:
+        shapes = [None if array is None else array.shape for array in arrays]
+        pinned = [arrays[i] is None or contents(arrays[i]) for i in self._pinned]
+        return (keys, single, *shapes, *pinned)
+
+    def _program_for(self, arrays: Arrays) -> tuple[Lowered, Any, ir.Sizes]:
+        shared = self._shared
+        for number, (lowered, executable) in reversed(self.programs.items()):
+            sizes = lowered.sizes_for(arrays, shared.store.shape_of)
+            if sizes is not None:
+                self.programs.move_to_end(number)
+                return lowered, executable, sizes
+        lowered = lower(self.stage, arrays, self._specialised, shared.store.shape_of)
+        self._pinned = [i for i, x in enumerate(self.stage.inputs) if x in self._specialised]
+        executable = None
+        if not is_interpreted(lowered.program, self._budget):
+            from graphjit.runtime.executable import Executable  # imported on first use
+
+            executable = Executable(lowered.program)
+            shared.kernels_compiled += executable.kernels_compiled
+            shared.kernels_loaded += executable.kernels_loaded
+        shared.programs_made += 1
+        self.programs.keep(shared.programs_made, (lowered, executable))
+        return lowered, executable, dict(lowered.guards.sizes)
+
+    def _bind(
+        self,
+        lowered: Lowered,
+        executable: Any,
+        sizes: ir.Sizes,
+        arrays: Arrays,
+        keys: Sequence[Hashable],
+        single: bool,
+    ) -> Binding:
+        shared = self._shared
+        state = [shared.store.read(key, initial) for key, initial in lowered.state]
+        if executable is None:
+            return Binding(partial(_interpret, lowered, sizes, state, single, shared))
+        feeds = tuple(
+            Feed(key, converter(tensor_of(value)), array.copy() if i in self._pinned else None)
+            for i, (key, value, array) in enumerate(
+                zip(keys, self.stage.inputs, arrays, strict=True)
+            )
+            if array is not None
+        )
+        count, kept = len(lowered.program.outputs), len(lowered.results)
+        results = (*lowered.results, *range(count - len(lowered.replaced), count))
+        signature = Signature(feeds, results, single and not lowered.replaced)
+        step = executable.bind(sizes, state, signature, shared.resources)
+
+        def run(arrays: Arrays) -> Any:
+            given = {key: x for key, x in zip(keys, arrays, strict=True) if x is not None}
+            outputs = step(given)
+            assert outputs is not NotImplemented
+            shared.slow_steps += 1
+            if not lowered.replaced:
+                return outputs
+            new_values = map(np.asarray, outputs[kept:])
+            with shared.resources.writing():
+                shared.store.commit(dict(zip(lowered.replaced, new_values, strict=True)))
+            return outputs[0] if single else outputs[:kept]
+
+        return Binding(run, None if lowered.replaced else step)
+
+
+def _interpret(
+    lowered: Lowered,
+    sizes: ir.Sizes,
+    state: Sequence[ir.Array],
+    single: bool,
+    shared: Shared,
+    arrays: Arrays,
+) -> Any:
+    program, inputs = lowered.program, [array for array in arrays if array is not None]
+    with shared.resources.writing() if state or lowered.replaced else nullcontext():
+        outputs, updates = ir.interpret(program, inputs, state, sizes)
+        results = [None if i is None else owned(outputs[i]) for i in lowered.results]
+        if updates or lowered.replaced:
+            keys = {node: key for node, (key, _) in zip(program.state, lowered.state, strict=True)}
+            changes = {keys[node]: value for node, value in updates.items()}
+            changes.update(zip(reversed(lowered.replaced), reversed(outputs), strict=False))
+            shared.store.commit(changes)
+    return results[0] if single else results
+
+
+def owned(array: ir.Array) -> Any:
+    """A copy for the user to keep, as a scalar if its rank is 0."""
+    return array.copy() if array.ndim else array[()]
+
+
+class HostRunner:
+    def __init__(self, stage: Stage, shared: Shared) -> None:
+        self.stage, self._shared = stage, shared
+
+    def run(self, values: Values) -> Sequence[ProgramRunner]:
+        task = self.stage.tasks[0]
+        op = task.op
+        results: list[Any] = [None] * len(op.outputs)
+        if op.branch is None or all(values[x.predicate] == x.sense for x in op.branch.chain()):
+            arrays = [self._input(value, values) for value in task.inputs]
+            try:
+                with np.errstate(all="ignore"):
+                    given = op.definition.host(self._shared.store.host(op), *arrays, **op.attrs)
+            except ir.ShapeError as error:
+                raise op.error(str(error)) from None
+            pairs = zip(op.definition.listed(given), op.outputs, strict=True)
+            results = [np.require(result, y.dtype.numpy, "CAE") for result, y in pairs]
+        for y, result in zip(op.outputs, results, strict=True):
+            values.setdefault(y, result)  # a feed wins
+        return ()
+
+    def _input(self, value: Value, values: Values) -> ir.Array:
+        array = look_up(value, values, self._shared)
+        if array is None:
+            raise self.stage.tasks[0].op.error("an input was made in a branch that did not run")
+        return array
+
+
+def look_up(value: Value, values: Values, shared: Shared) -> ir.Array | None:
+    """A value outside any program: one passed on, a constant, or a variable as it stands."""
+    if value in values:
+        found = values[value]
+        return None if found is None else np.asarray(found, tensor_of(value).dtype.numpy)
+    if isinstance(value, Tensor):
+        constant: ir.Array = value.op.attrs["value"]
+        return constant
+    if value.variable not in shared.store.arrays:
+        raise uninitialized(value.variable)
+    with shared.resources.writing():
+        return shared.store.arrays[value.variable].copy()

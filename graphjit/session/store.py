@@ -1,0 +1,65 @@
+"""The state of one session: its variables, and what its ops keep between runs."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from graphjit import ir
+from graphjit.graph.tensor import Operation
+from graphjit.ops.context import HostContext
+
+
+class Store:
+    """Each array stays where it is, for compiled steps to update, until its shape changes."""
+
+    def __init__(self, on_move: Callable[[], None]) -> None:
+        self.arrays: dict[Hashable, ir.Array] = {}
+        self.hosts: dict[Operation, HostContext] = {}
+        self.moves = 0  # how often a variable has been given new storage
+        self._on_move = on_move
+
+    def shape_of(self, variable: Operation) -> tuple[int, ...] | None:
+        return self.arrays[variable].shape if variable in self.arrays else None
+
+    def read(self, key: Hashable, initial: Callable[[], Any] | None) -> ir.Array:
+        if key not in self.arrays and initial is not None:
+            self.arrays.setdefault(key, _stored(np.asarray(initial())))
+        return self.arrays[key]
+
+    def host(self, op: Operation) -> HostContext:
+        return self.hosts.get(op) or self.hosts.setdefault(op, HostContext(op))
+
+    def commit(self, values: Mapping[Any, ir.Array]) -> None:
+        """Writes all the values or, if interrupted, none. They may be views of the old ones."""
+        writes: list[tuple[Any, Any, ir.Array]] = []
+        stored = None
+        for key, value in values.items():
+            if self.shape_of(key) != value.shape:
+                writes.append((self.arrays, key, _stored(value)))
+                continue
+            stored = stored or {id(array) for array in self.arrays.values()}
+            shared = value.base is not None or id(value) in stored
+            writes.append((self.arrays[key], ..., value.copy() if shared else value))
+        moved = any(target is self.arrays for target, _, _ in writes)
+        try:
+            if writes:  # in one call of C code, so that Ctrl-C cannot come between two writes
+                deque(map(operator.setitem, *zip(*writes, strict=True)), 0)
+        finally:
+            if moved:
+                self.moves += 1
+                self._on_move()
+
+
+def _stored(value: ir.Array) -> ir.Array:
+    if value.dtype == object:
+        return value.copy()
+    from graphjit.runtime.executable import allocate  # the compiler is imported on first use
+
+    array = allocate(value.shape, value.dtype)
+    array[...] = value
+    return array
