@@ -136,6 +136,15 @@ class RandomProgram:
             return self.small(ir.contract(x, left, self.like(shape), right, output))
         return None
 
+    def add_sum_of_products(self, x):
+        if x.rank != 2 or not isinstance(x.shape[1], int) or x.shape[1] < 31:
+            return None
+        terms = [self.like((x.shape[1], 140))]
+        for _ in range(3):
+            a, b = self.like(x.shape), self.leaf((x.shape[0], 140))
+            terms.append(ir.apply("add", terms[-1], ir.contract(a, "km", b, "kn", "mn")))
+        return self.small(terms[-1])
+
     def add_transpose(self, x):
         return ir.transpose(x, self.rng.permutation(x.rank).tolist())
 

@@ -36,6 +36,7 @@ from graphjit.codegen.lanes import (
 )
 from graphjit.ir.node import DType
 
+BINARY_OPERATORS = "add sub mul truediv floordiv mod lshift rshift and or xor lt le gt ge eq ne"
 PLAIN = {types.int64: INT64, types.float64: FLOAT64, types.boolean: BOOL}
 PLAIN_TYPES = {dtype: kind for kind, dtype in PLAIN.items()}
 
@@ -130,9 +131,7 @@ def _operators() -> dict[Any, Callable[..., Any]]:
         min: arithmetic.minimum,
         max: arithmetic.maximum,
     }
-    for (
-        name
-    ) in ["add", "sub", "mul", "truediv", "floordiv", "mod", "lshift", "rshift", "and", "or", "xor", "lt", "le", "gt", "ge", "eq", "ne"]:
+    for name in BINARY_OPERATORS.split():
         plain = getattr(operator, f"__{name}__")
         meanings[plain] = meanings[getattr(operator, f"__i{name}__", plain)] = _binary(plain)
     return meanings

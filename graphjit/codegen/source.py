@@ -12,7 +12,7 @@ from graphjit.codegen.terms import INFIX, Address, Lines, Parameters, Term, Term
 from graphjit.ir import Extent, size_of
 from graphjit.ir.extents import typical
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import Apply, Kernel, Load, Statement, Tile, operands_of
+from graphjit.ir.loops import Kernel, Load, Statement, Tile, operands_of
 from graphjit.ir.machine import Machine
 from graphjit.ir.node import DType
 
@@ -79,53 +79,42 @@ class KernelPrinter:
         self._epilogue(printer)
 
     def _tiled_loops(self, tile: Tile) -> None:
-        leader, add, size = self.leader, self.lines.add, self.parameters.size
+        leader, add = self.leader, self.lines.add
         operands = [x for x in operands_of(leader.value) or [leader.value] if isinstance(x, Load)]
         others = [axis for axis in self.kept if axis not in (tile.rows, tile.columns)]
         # A panel of the vector operand serves all the rows while it is in cache.
         outermost = [axis for axis in others if operands[-1].index.steps[axis] != 0]
-        add(
-            f"tile = on_stack({self.parameters.pointer(operands[0], 'x')[0]}, {tile.height * tile.width})"
-        )
+        like, _ = self.parameters.pointer(operands[0], "x")
+        add(f"tile = on_stack({like}, {tile.height * tile.width})")
         self._open_loops(outermost)
         columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
         self._open_loops([axis for axis in others if axis not in outermost])
         rows = self._open_blocks(tile.rows, tile.height, "top", "rows")
-
-        corner, lengths = self._printer([], None), {}
-        for axis in leader.reduced:
-            start, lengths[axis] = self._bounds(axis)
-            if axis == leader.row:
-                corner.variables[axis], lengths[axis] = start, f"{lengths[axis]} - {start}"
-        a, *b = (corner.address(operand) for operand in operands)
-        steps = [operand.index.steps for operand in operands]
-        if isinstance(leader.value, Apply):
-            summed = (
-                f"{n}, {size(steps[0][axis])}, {size(steps[1][axis])}"
-                for axis, n in lengths.items()
-            )
-            operands_text = ", ".join([a, size(steps[0][tile.rows]), *b, *summed])
-            add(
-                f"product_tile(tile, {tile.height}, {tile.width}, {rows}, {columns}, {operands_text})"
-            )
-        else:
-            add(
-                f"transposed_tile(tile, {tile.width}, {rows}, {columns}, {a}, {size(steps[0][tile.columns])})"
-            )
+        function = "product_tile" if leader.fold else "transposed_tile"
+        arguments = ", ".join(self._tile_operands(tile, *operands))
+        add(f"{function}(tile, {tile.height}, {tile.width}, {rows}, {columns}, {arguments})")
 
         width, i, j = self.nest.width, f"i{tile.rows}", f"i{tile.columns}"
         add(f"for {i} in range(top, top + {rows}):")
         add(f"for {j} in range(left, left + {columns}, {width}):")
-        add(
-            f"live = all_lanes({width})"
-            if columns.isdigit()
-            else f"live = first_lanes(left + columns - {j}, {width})"
-        )
+        self._set_mask(tile.columns, tile.width, f"left + columns - {j}")
         self.variables |= {tile.rows: i, tile.columns: j}
         printer = self._printer(self.kernel.epilogue, tile.columns)
         place = f"({i} - top) * {tile.width} + {j} - left"
         self._assign(printer, leader, Term(f"load(tile, {place}, all_lanes({width}))", True))
         self._epilogue(printer)
+
+    def _tile_operands(self, tile: Tile, a: Load, b: Load | None = None) -> list[str]:
+        corner, size = self._printer([], None), self.parameters.size
+        if b is None:
+            return [corner.address(a), size(a.index.steps[tile.columns])]
+        loops = []
+        for axis in self.leader.reduced:
+            start, length = self._bounds(axis)
+            if axis == self.leader.row:
+                corner.variables[axis], length = start, f"{length} - {start}"
+            loops += [length, size(a.index.steps[axis]), size(b.index.steps[axis])]
+        return [corner.address(a), size(a.index.steps[tile.rows]), corner.address(b), *loops]
 
     def _bounds(self, axis: int) -> tuple[str, str]:
         if axis != self.leader.row:
@@ -142,25 +131,22 @@ class KernelPrinter:
     def _open_loops(self, axes: list[int]) -> None:
         vector, width = self.nest.vector, self.nest.width
         for axis in sorted(axes, key=lambda axis: axis == vector):
-            (start, stop), name, extent = self._bounds(axis), f"i{axis}", self.leader.shape[axis]
-            left = f"{stop} - {name}"
-            if axis == vector and axis != self.leader.row and extent in range(1, width + 1):
-                left = stop
-            else:
-                limits = (
-                    [start, stop, str(width)]
-                    if axis == vector
-                    else [stop]
-                    if start == "0"
-                    else [start, stop]
-                )
-                self.lines.add(f"for {name} in range({', '.join(limits)}):")
-                self.variables[axis] = name
+            (start, stop), name = self._bounds(axis), f"i{axis}"
+            extent = self.leader.shape[axis]
+            if axis == vector and start == "0" and extent in range(1, width + 1):
+                self._set_mask(axis, width, stop)
+                continue
+            self.variables[axis] = name
             if axis == vector:
-                full = self._is_multiple(axis, width)
-                self.lines.add(
-                    f"live = all_lanes({width})" if full else f"live = first_lanes({left}, {width})"
-                )
+                self.lines.add(f"for {name} in range({start}, {stop}, {width}):")
+                self._set_mask(axis, width, f"{stop} - {name}")
+            else:
+                self.lines.add(f"for {name} in range({start}, {stop}):".replace("(0, ", "("))
+
+    def _set_mask(self, axis: int, block: int, remaining: str) -> None:
+        width, whole = self.nest.width, self._is_multiple(axis, block)
+        mask = f"all_lanes({width})" if whole else f"first_lanes({remaining}, {width})"
+        self.lines.add(f"live = {mask}")
 
     def _open_blocks(self, axis: int, block: int, name: str, count: str) -> str:
         """Opens a loop over blocks, and gives the text for the length of one."""

@@ -86,7 +86,7 @@ def c_call(function: Word, *arguments: Word) -> Word:
 def c_function(name: str) -> Word:
     """A C function of this process, for kernel code to call by name."""
 
-    def call_by_name(*arguments: Lanes | Pointer) -> Lanes:
+    def call_by_name(*arguments: Word) -> Word:
         return c_call(symbol(name), *arguments)
 
     return BUILTINS.setdefault(name, call_by_name)

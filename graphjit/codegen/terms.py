@@ -156,8 +156,8 @@ class TermPrinter:
     def store(self, target: Load, value: Term) -> None:
         if target.buffer.role == "status":
             pointer, _ = self.parameters.pointer(target, "status")
-            mask = "all_lanes(1)" if self.vector is None else "live"
-            return self.lines.add(f"fail_unless({pointer}, {value.text}, {mask})")
+            live = "all_lanes(1)" if self.vector is None else "live"
+            return self.lines.add(f"fail_unless({pointer}, {value.text}, {live})")
         pointer, place, mask = self._access(target, "y", self.vector is not None)
         if mask is None:
             return self.lines.add(f"{pointer}[{place}] = {value.text}")

@@ -63,9 +63,15 @@ def product_tile(
 
 @builtin
 def transposed_tile(
-    tile: Pointer, side: int, rows: Lanes, columns: Lanes, source: Pointer, column_step: Lanes
+    tile: Pointer,
+    side: int,
+    width: int,
+    rows: Lanes,
+    columns: Lanes,
+    source: Pointer,
+    column_step: Lanes,
 ) -> None:
-    """`tile[r, c] = source[r + c * column_step]` for `rows` by `columns` elements."""
+    """`tile[r, c] = source[r + c * column_step]` for `rows` by `columns` elements of a square."""
     mask = first_lanes(rows, side)
     vectors = [load(source, minimum(columns - 1, c) * column_step, mask) for c in range(side)]
     half = side // 2
@@ -75,4 +81,4 @@ def transposed_tile(
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [x.shuffle(picks, y) for x, y in pairs for picks in (low, high)]
     for row, vector in enumerate(vectors):
-        store(tile, row * side, vector, all_lanes(side))
+        store(tile, row * width, vector, all_lanes(side))

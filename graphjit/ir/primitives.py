@@ -69,8 +69,8 @@ def view(shape: Dims, dtype: DType, x: Array, *, start: Dims, moves: Moves) -> A
     if 0 in shape:
         return np.empty(shape, dtype)
     strides = [sum(x.strides[axis] * int(step) for axis, step in move) for move in moves]
-    corner = x[(*(slice(first, None) for first in start), ...)]
-    return as_strided(corner, shape, strides, writeable=False)
+    corner: Any = (*(slice(first, None) for first in start), ...)
+    return as_strided(x[corner], shape, strides, writeable=False)
 
 
 @primitive
@@ -91,7 +91,8 @@ def reshape(shape: Dims, dtype: DType, x: Array) -> Any:
 @primitive
 def pad(shape: Dims, dtype: DType, x: Array, fill: Array, *, before: Dims) -> Any:
     padded = np.full(shape, fill, dtype)
-    padded[(*(slice(low, low + n) for low, n in zip(before, x.shape, strict=True)), ...)] = x
+    middle: Any = (*(slice(low, low + n) for low, n in zip(before, x.shape, strict=True)), ...)
+    padded[middle] = x
     return padded
 
 

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from graphjit import ir
 from graphjit.ir import Extent, Node
-from graphjit.ir.loops import Tile
+from graphjit.ir.extents import typical
+from graphjit.ir.loops import Apply, Index, Load, Statement, Tile
 from graphjit.ir.machine import Machine
 from graphjit.ir.node import DType
+from graphjit.passes.expressions import Location
+from graphjit.passes.packing import pack
+from graphjit.passes.rows import choose_row
+from graphjit.passes.writer import Writer
 
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 TALLEST_TILE = 8  # enough sums in flight to hide the latency of the multiply-add
+LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
+LONG_STRIDE, PAGE, CROWDED, UNCACHED = 1 << 10, 1 << 12, 1 << 20, 1 << 21  # in bytes
+USES_THAT_REPAY_PACKING = 96
 
 
 @dataclass(frozen=True)
@@ -45,16 +54,68 @@ def suits_tile(node: Node) -> bool:
     return complete and node.dtype in TILED_DTYPES and 0 not in roles.extents.values()
 
 
-def choose_tile(shape: ir.Shape, rows: int, columns: int, dtype: DType, machine: Machine) -> Tile:
+def write_contraction(
+    writer: Writer, node: Node, into: Location, left: Location, right: Location
+) -> None:
+    roles = roles_of(node)
+    assert roles.row is not None and roles.column is not None
+    labels, shape = list(roles.extents), tuple(roles.extents.values())
+
+    def access(location: Location, side: str) -> Load:
+        strides = dict(zip(node.params[side], location.strides, strict=True))
+        steps = tuple(strides.get(label, 0) for label in labels)
+        return Load(location.buffer, Index(location.offset, steps))
+
+    a, b = access(left, "left"), access(right, "right")
+    a, b = (b, a) if roles.swapped else (a, b)
+    summed = tuple(map(labels.index, roles.summed))
+    rows, columns = labels.index(roles.row), labels.index(roles.column)
+    tile = _choose_tile(shape, rows, columns, node.dtype, writer.machine)
+    in_parts = _sums_block_by_block(a, b, shape, summed)
+    row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
+    if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, shape, summed)):
+        b = pack(writer, b, shape, columns, tile.width, node.origin)
+    if not in_parts and _repays_packing(a, shape, summed):
+        a = pack(writer, a, shape, summed[-1], None, node.origin)
+    product, target = Apply("multiply", (a, b), node.dtype), access(into, "output")
+    writer.add_fold(
+        Statement(shape, target, product, (node.origin,), [], "add", summed, row=row, tile=tile)
+    )
+
+
+def _sums_block_by_block(a: Load, b: Load, shape: ir.Shape, summed: tuple[int, ...]) -> bool:
+    """A sum over the rows of both operands, as a weight's gradient is, can join their chain.
+
+    That is worth it if the partial results are small.
+    """
+    first = summed[0]
+    if any(x.index.steps[first] * shape[first] != x.buffer.size for x in (a, b)):
+        return False
+    within_row = min(typical(ir.size_of(shape[first + 1 :])), 16)
+    small = typical(ir.size_of(shape[:first])) <= LARGEST_PARTIAL_PRODUCT * within_row
+    return small and choose_row(shape, summed, barred=range(first)) == first
+
+
+def _repays_packing(operand: Load, shape: ir.Shape, summed: tuple[int, ...]) -> bool:
+    """Long strides along the sum crowd into a few cache sets, and defeat the prefetcher."""
+    steps, item = operand.index.steps, operand.buffer.dtype.itemsize
+    stride = typical(steps[summed[-1]]) * item
+    if stride < LONG_STRIDE:
+        return False
+    own = ir.size_of(n for n, step in zip(shape, steps, strict=True) if step != 0)
+    uses = ir.size_of(n for n, step in zip(shape, steps, strict=True) if step == 0)
+    crowds = typical(ir.size_of(shape[summed[0] :])) * math.gcd(stride, PAGE) >= CROWDED
+    return (crowds or typical(own) * item >= UNCACHED) and uses >= USES_THAT_REPAY_PACKING
+
+
+def _choose_tile(shape: ir.Shape, rows: int, columns: int, dtype: DType, machine: Machine) -> Tile:
     """The tile that wastes least at the edges, and then has the most sums per load."""
     lanes = machine.lanes(dtype)
 
     def cycles(height: int, vectors: int) -> float:
         per_step = max(height * vectors, height + vectors + 1, TALLEST_TILE)
-        # Each tile also costs a little to start, which decides between near equals.
-        return (
-            _blocks(shape[rows], height) * _blocks(shape[columns], vectors * lanes) * (per_step + 1)
-        )
+        tiles = _blocks(shape[rows], height) * _blocks(shape[columns], vectors * lanes)
+        return tiles * (per_step + 1)  # the extra cycle decides between near equals
 
     fitting = [
         (height, vectors)
@@ -67,7 +128,7 @@ def choose_tile(shape: ir.Shape, rows: int, columns: int, dtype: DType, machine:
 
 
 def _blocks(extent: Extent, block: int) -> float:
-    many = isinstance(extent, ir.Symbolic) or extent > 64 * block
-    return (
-        (extent if isinstance(extent, int) else 1000) / block if many else -(-int(extent) // block)
-    )
+    """Edges count only along a short, fixed axis."""
+    if isinstance(extent, int) and extent <= 64 * block:
+        return math.ceil(extent / block)
+    return typical(extent) / block

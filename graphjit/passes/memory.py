@@ -40,10 +40,10 @@ def plan_memory(tasks: list[Task]) -> MemoryPlan:
     in_arena: dict[Buffer, tuple[int, int]] = {}
     in_chain: dict[int, dict[Buffer, list[Kernel | None]]] = defaultdict(dict)
     for buffer, uses in users.items():
-        (first, kernel), (last, _) = uses[0], uses[-1]
+        (first, writer), (last, _) = uses[0], uses[-1]
         stride, *others = strides[buffer] or {None}
-        if kernel and all(user is kernel for _, user in uses) and not kernel.leader.ordered:
-            kernel.unstored.add(buffer)
+        if writer and all(user is writer for _, user in uses) and not writer.leader.ordered:
+            writer.unstored.add(buffer)
         elif first == last and stride is not None and not others:
             plan.row_strides[buffer] = stride
             in_chain[first][buffer] = [uses[0][1], uses[-1][1]]

@@ -75,6 +75,27 @@ class Rules:
         )
 
 
+def substitute(program: Program, nodes: list[Node], rule: Rule) -> Program:
+    """Replaces each of `nodes` once, by what `rule` makes of it as it stands in the program."""
+    better: dict[Node, Node] = {}
+    for node in nodes:
+        with originating_from(node.origin):
+            if replacement := rule(node):
+                better[node] = replacement
+    if not better:
+        return program
+    rebuilt: dict[Node, Node] = {}
+    for node in postorder(nodes, lambda node: better.get(node, node).inputs):
+        chosen = better.get(node, node)
+        rebuilt[node] = chosen.with_inputs([rebuilt[x] for x in chosen.inputs])
+    return replace(
+        program,
+        outputs=tuple(rebuilt[node] for node in program.outputs),
+        checks=tuple(rebuilt[node] for node in program.checks),
+        updates={old: rebuilt[new] for old, new in program.updates.items()},
+    )
+
+
 def count_readers(program: Program) -> Counter[Node]:
     readers = Counter(x for node in program.nodes() for x in set(node.inputs))
     readers.update([*program.outputs, *program.updates.values()])

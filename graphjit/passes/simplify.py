@@ -173,7 +173,7 @@ def pad_nothing(node: Node) -> Node | None:
 @simplify.on(prim.gather)
 def gather_fixed_row(node: Node) -> Node | None:
     x, *indices = node.inputs
-    corner = [None if index.rank else uniform_value(index) for index in indices]
+    corner: list[Any] = [None if index.rank else uniform_value(index) for index in indices]
     bounds = zip(corner, x.shape, strict=False)
     if not all(at is not None and isinstance(n, int) and 0 <= at < n for at, n in bounds):
         return None

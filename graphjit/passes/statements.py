@@ -10,8 +10,9 @@ import numpy as np
 from graphjit.ir import Node, Program, Shape
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import Apply, Branch, Buffer, Inside, Scalar, Step
+from graphjit.ir.loops import Apply, Branch, Buffer, Inside, Role, Scalar, Step
 from graphjit.ir.machine import Machine
+from graphjit.passes.contraction import write_contraction
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.in_place import update_in_place
 from graphjit.passes.rewriting import count_readers
@@ -23,17 +24,20 @@ STATUS = Buffer(np.dtype(np.int64), 1, "status")
 
 def make_statements(program: Program, machine: Machine) -> list[Step]:
     """Steps that compute the outputs and update the state, each listing those that it follows."""
-    parameters = {
-        node: Location.filling(Buffer(node.dtype, node.size, role, position), node.shape)
-        for role, nodes in (("input", program.inputs), ("state", program.state))
-        for position, node in enumerate(nodes)
-    }
+    parameters = _parameters(program.inputs, "input") | _parameters(program.state, "state")
     builder = Builder(program, parameters, Writer(machine))
     updates = {parameters[old].buffer: builder.own(new) for old, new in program.updates.items()}
     for position, node in enumerate(program.outputs):
         output = builder.own(node)
         output.role, output.position = "output", position
     return update_in_place(builder.writer, updates)
+
+
+def _parameters(nodes: Sequence[Node], role: Role) -> dict[Node, Location]:
+    return {
+        node: Location.filling(Buffer(node.dtype, node.size, role, position), node.shape)
+        for position, node in enumerate(nodes)
+    }
 
 
 class Builder:
@@ -114,7 +118,7 @@ class Builder:
 
     def _contract(self, node: Node) -> Location:
         into = _fresh(node)
-        self.writer.contract(node, into, *(self.locations[x] for x in node.inputs))
+        write_contraction(self.writer, node, into, *(self.locations[x] for x in node.inputs))
         return into
 
     def _scan(self, node: Node) -> Location:
