@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from graphjit.errors import InvalidArgumentError, OpError
@@ -148,6 +149,23 @@ class Branch:
         while chain[-1].parent:
             chain.append(chain[-1].parent)
         return chain[::-1]
+
+    @cached_property
+    def conditions(self) -> frozenset[tuple[Tensor, bool]]:
+        return frozenset((side.predicate, side.sense) for side in self.chain())
+
+
+def implies(branch: Branch | None, other: Branch | None) -> bool:
+    """Whether `other` is taken whenever `branch` is. None is the graph outside all branches."""
+    return other is None or (branch is not None and branch.conditions >= other.conditions)
+
+
+def nested_in(outer: Branch | None, branch: Branch | None) -> Branch | None:
+    """The branch inside `outer` that is taken when both are."""
+    for side in branch.chain() if branch else ():
+        if outer is None or (side.predicate, side.sense) not in outer.conditions:
+            outer = Branch(side.predicate, side.sense, outer)
+    return outer
 
 
 class Operation:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 from graphjit import ir
 from graphjit.graph.dtypes import INEXACT
+from graphjit.graph.graph import get_default_graph
 from graphjit.graph.shapes import merge_sizes
-from graphjit.graph.tensor import Branch, Operation, Tensor
+from graphjit.graph.tensor import Branch, Operation, Tensor, nested_in
 from graphjit.ops import array, math
 from graphjit.ops.basic import identity
-from graphjit.ops.control import Merge, inside, leave_branch
-from graphjit.ops.definition import DEFINITIONS, convert_to_tensor
+from graphjit.ops.control import Merge, inside, merge_gradients
+from graphjit.ops.definition import DEFINITIONS, OpDef, convert_to_tensor
 from graphjit.ops.slices import IndexedSlices, convert_to_tensor_or_indexed_slices
 
 Gradient: TypeAlias = Tensor | IndexedSlices
@@ -24,26 +25,23 @@ def is_differentiable(x: Tensor) -> bool:
 
 
 def backpropagate(
-    seeds: Iterable[tuple[Tensor, Gradient]], sources: Sequence[Tensor], stops: Collection[Tensor]
+    seeds: Sequence[tuple[Tensor, Gradient]], sources: Sequence[Tensor], stops: Collection[Tensor]
 ) -> list[Gradient | None]:
     """The gradient at each source, given those at some tensors. None flows on from a stop."""
-    seeds = list(seeds)
-    sums = _Sums(sources[0].graph.scopes.branch if sources else None)
+    home = get_default_graph().scopes.branch
+    sums = _Sums(home)
     for y, grad in seeds:
-        sums.add(y, grad, sums.home)
+        sums.add(y, grad, home)
     ops, influenced = _between([y for y, _ in seeds], sources, stops)
     for op in reversed(ops):
         grads = [None if y in stops else sums.total(y) for y in op.outputs]
         if all(grad is None for grad in grads):
             continue
-        branch = sums.branch_of(op)
-        with op.graph.name_scope(op.name + "_grad"), inside(branch, op):
+        branch = nested_in(home, op.branch)
+        with op.graph.scopes.set(prefix=op.graph.scope_for(op.name + "_grad"), branch=branch):
             for x, grad in zip(op.inputs, _input_gradients(op, grads), strict=False):
                 if grad is not None and x in influenced:
-                    # What a Merge sends into a branch is used only there, so it needs no zero.
-                    sums.add(
-                        x, _checked(grad, x, op), x.op.branch if op.definition is Merge else branch
-                    )
+                    sums.add(x, _checked(grad, x, op), branch)
     return [sums.total(x) for x in sources]
 
 
@@ -67,70 +65,67 @@ def _between(
 
 
 class _Sums:
-    """The terms of each tensor's gradient, each with the branch that it was made in."""
+    """The terms of each tensor's gradient, by the branch in which each counts."""
 
     def __init__(self, home: Branch | None) -> None:
-        self.home = home  # the branch in which the gradient was asked for
-        self._taken = {None, *(home.chain() if home else ())}
+        self._home = home  # the branch in which the gradient was asked for
         self._terms: dict[Tensor, dict[Branch | None, list[Gradient]]] = {}
 
-    def branch_of(self, op: Operation) -> Branch | None:
-        """Where the gradient of `op` is built."""
-        return self.home if op.branch in self._taken else op.branch
-
     def add(self, x: Tensor, grad: Gradient, branch: Branch | None) -> None:
-        branch = self.home if branch in self._taken else branch
+        branch = nested_in(nested_in(self._home, x.op.branch), branch)
         self._terms.setdefault(x, {}).setdefault(branch, []).append(grad)
 
     def total(self, x: Tensor) -> Gradient | None:
-        if x not in self._terms:
+        terms = self._terms.get(x)
+        if terms is None:
             return None
-        terms, target = self._terms[x], self.branch_of(x.op)
-        enclosing = self._taken | set(target.chain() if target else ())
-        while inner := [branch for branch in terms if branch and branch not in enclosing]:
-            branch = max(inner, key=lambda branch: len(branch.chain()))
-            with inside(branch, x):
-                grad = _add(terms.pop(branch))
-            self.add(x, leave_branch(branch, grad, x), branch.parent)
-        with inside(target, x):
-            grad = _add([grad for grads in terms.values() for grad in grads])
-        self._terms[x] = {target: [grad]}
-        return grad
+        target = nested_in(self._home, x.op.branch)
+        while inner := [branch for branch in terms if branch and branch != target]:
+            branch = max(inner, key=lambda branch: len(branch.conditions))
+            other = Branch(branch.predicate, not branch.sense, branch.parent)
+            sides = {
+                side.sense: _add(terms.pop(side), side) for side in (branch, other) if side in terms
+            }
+            self.add(x, merge_gradients(branch, sides, x), branch.parent)
+        terms[target] = [_add(terms[target], target)]
+        return terms[target][0]
 
 
-def _add(grads: Sequence[Gradient]) -> Gradient:
+def _add(grads: Sequence[Gradient], branch: Branch | None) -> Gradient:
     if len(grads) == 1:
         return grads[0]
     slices = [grad for grad in grads if isinstance(grad, IndexedSlices)]
-    if len(slices) < len(grads):
-        return math.add_n([convert_to_tensor(grad) for grad in grads])
-    values = array.concat([grad.values for grad in slices], 0)
-    indices = array.concat([math.cast(grad.indices, slices[0].indices.dtype) for grad in slices], 0)
-    return IndexedSlices(values, indices, slices[0].dense_shape)
+    with inside(branch):
+        if len(slices) < len(grads):
+            return math.add_n([convert_to_tensor(grad) for grad in grads])
+        indices = [math.cast(grad.indices, slices[0].indices.dtype) for grad in slices]
+        values = array.concat([grad.values for grad in slices], 0)
+        return IndexedSlices(values, array.concat(indices, 0), slices[0].dense_shape)
 
 
-def _gradient_function(op: Operation) -> tuple[Callable[..., Any], bool]:
-    """The gradient of `op`, and whether it can be given IndexedSlices."""
+def _gradient_function(op: Operation) -> tuple[Callable[..., Any], OpDef | None]:
+    """The gradient of `op`, and the definition that it is from unless a user gave it."""
     choice = op.graph.gradient_overrides.get(op, op.type)
     if callable(choice):
-        return choice, False
+        return choice, None
     if choice in REGISTERED:
-        return REGISTERED[choice], False
+        return REGISTERED[choice], None
     definition = op.definition if choice == op.type else DEFINITIONS.get(choice)
     if definition is None or definition.gradient is None:
         raise LookupError(f"No gradient defined for operation '{op.name}' (op type: {choice})")
-    return definition.gradient, definition.takes_slices
+    return definition.gradient, definition
 
 
 def _input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence[Any]:
-    function, takes_slices = _gradient_function(op)
-    filled = []
+    function, definition = _gradient_function(op)
+    given: list[Gradient | None] = []
     for y, grad in zip(op.outputs, grads, strict=True):
-        if grad is None:
-            filled.append(array.zeros_like(y) if is_differentiable(y) else None)
-        else:
-            filled.append(grad if takes_slices else convert_to_tensor(grad))
-    results = function(op, *filled)
+        if grad is None and is_differentiable(y) and not (definition and definition.takes_none):
+            grad = array.zeros_like(y)
+        elif isinstance(grad, IndexedSlices) and not (definition and definition.takes_slices):
+            grad = convert_to_tensor(grad)
+        given.append(grad)
+    results = function(op, *given)
     return results if isinstance(results, list | tuple) else [results]
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from graphjit import ir
 from graphjit.graph import dtypes, nest
+from graphjit.graph.graph import get_default_graph
 from graphjit.graph.scopes import control_dependencies
 from graphjit.graph.shapes import common_sizes, element_count
 from graphjit.graph.tensor import Branch, CompositeTensor, Operation, Tensor
@@ -67,9 +68,9 @@ Merge = OpDef(
 )
 
 
-def inside(branch: Branch | None, like: Tensor | Operation) -> AbstractContextManager[None]:
+def inside(branch: Branch | None) -> AbstractContextManager[None]:
     """Makes new ops part of `branch`."""
-    return like.graph.scopes.set(branch=branch)
+    return get_default_graph().scopes.set(branch=branch)
 
 
 @composite("cond", fn1="true_fn", fn2="false_fn")
@@ -103,7 +104,7 @@ def _build_branch(
     branch: Branch, function: Callable[[], Any], strict: bool
 ) -> tuple[Any, list[Any]]:
     """What `function` returns, and its leaves as tensors that are made in the branch."""
-    with inside(branch, branch.predicate):
+    with inside(branch):
         result = function()
         if result is None:
             raise ValueError(f"The {str(branch.sense).lower()}_fn of tf.cond must return a value")
@@ -137,22 +138,23 @@ def merge(predicate: Tensor, if_true: Any, if_false: Any) -> Any:
     return Merge(predicate, if_true, if_false)
 
 
-def leave_branch(branch: Branch, grad: Any, x: Tensor) -> Any:
-    """The gradient that `branch` sends to the outer tensor `x`: zero if the branch did not run."""
-    with inside(branch, x):
-        grad = _result_of(branch, grad)
-    other = Branch(branch.predicate, not branch.sense, branch.parent)
-    with inside(other, x):
-        if isinstance(grad, IndexedSlices):
-            indices = constant([], grad.indices.dtype)
-            shape = (
-                None if grad.dense_shape is None else array.shape(x, None, grad.dense_shape.dtype)
-            )
-            zero: Any = IndexedSlices(array.gather(x, indices), indices, shape)
-        else:
-            zero = array.zeros_like(x)
-    with inside(branch.parent, x):
-        return merge(branch.predicate, *((grad, zero) if branch.sense else (zero, grad)))
+def merge_gradients(branch: Branch, sides: Mapping[bool, Any], x: Tensor) -> Any:
+    """The gradient of `x`, from what each side of a cond sends to it. A missing side sends zero."""
+    sparse = [grad for grad in sides.values() if isinstance(grad, IndexedSlices)]
+    grads = []
+    for sense in (True, False):
+        side = Branch(branch.predicate, sense, branch.parent)
+        with inside(side):
+            grad = sides.get(sense)
+            if len(sparse) < len(sides):
+                grad = array.zeros_like(x) if grad is None else convert_to_tensor(grad)
+            elif grad is None:
+                rows = constant([], sparse[0].indices.dtype)
+                shape = array.shape(x, out_type=sparse[0].dense_shape.dtype)
+                grad = IndexedSlices(array.gather(x, rows), rows, shape)
+            grads.append(_result_of(side, grad))
+    with inside(branch.parent):
+        return merge(branch.predicate, *grads)
 
 
 @composite("case")

@@ -49,6 +49,7 @@ class OpDef:
     host: Callable[..., Any] | None = None  # host(ctx, *arrays, **attrs), in place of `lower`
     gradient: Callable[..., Any] | None = None  # gradient(op, *grads)
     takes_slices: bool = False  # its gradient can be given IndexedSlices
+    takes_none: bool = False  # its gradient is given None, not zeros, for an unused output
     stateful: bool = False  # its outputs do not follow from its inputs alone
     takes_absent: bool = False  # is lowered with None for an input that has no value
 

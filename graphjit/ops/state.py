@@ -46,9 +46,13 @@ VariableV2 = OpDef(
 
 
 def is_snapshot(op: Operation) -> bool:
-    """Whether `op` is a variable's own `read`, which stands for the variable wherever it is used."""
+    """Whether `op` is a variable's own `read`, which stands for it wherever it is used."""
     source = op.inputs[0].op if op.definition is Identity else op
     return source.definition is VariableV2 and op.name == source.name + "/read"
+
+
+def is_initializer(op: Operation) -> bool:
+    return op.definition is Assign and op.name == op.inputs[0].op.name + "/Assign"
 
 
 def variable_behind(reference: Tensor) -> Operation:

@@ -6,44 +6,54 @@ gives the same bits every time.
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 from graphjit import ir
+from graphjit.graph.tensor import Tensor
 from graphjit.ir import primitives as prim
+from graphjit.ir.functions import FUNCTIONS
+from graphjit.ops.state import is_initializer
 from graphjit.session.tasks import Flow
 
+Budget: TypeAlias = tuple[float, int]  # the most nodes, and work, not worth compiling
+
 _COPYING = (prim.parameter, prim.constant, prim.extent, prim.reshape)
-# Up to these sizes, hundreds of interpreted runs take less time than compiling does.
-_SMALL_NODES, _SMALL_ELEMENTS = 400, 200_000
-_INITIAL_ELEMENTS = 100_000_000  # an initializer runs once, so it may be far larger
+_NOTHING = (0, 0)
+_SMALL = (400, 1_000_000)  # a hundred such runs take less time than compiling one
+_ONCE = (math.inf, 1_000_000_000)
 
 
-def interpreter_budget(flow: Flow, fed: Sequence[Any]) -> tuple[float, int]:
-    """The most nodes and elements in a program of this run that is not worth compiling."""
+def interpreter_budget(flow: Flow, fed: Sequence[Tensor]) -> Budget:
     writers = [task for task in flow.tasks if task.writes]
-    if writers and all(
-        task.op.name == task.writes[0].variable.name + "/Assign" for task in writers
-    ):
-        return float("inf"), _INITIAL_ELEMENTS
-    return (0, 0) if fed or writers else (_SMALL_NODES, _SMALL_ELEMENTS)
+    if writers and all(is_initializer(task.op) for task in writers):
+        return _ONCE
+    return _NOTHING if fed or writers else _SMALL
 
 
-def is_interpreted(program: ir.Program, budget: tuple[float, int]) -> bool:
-    nodes = program.nodes()
-    if _is_set("GRAPHJIT_INTERPRET"):
-        return True
-    if any(node.dtype == object for node in (*nodes, *program.inputs, *program.state)):
+def is_interpreted(program: ir.Program, budget: Budget) -> bool:
+    if _is_set("GRAPHJIT_INTERPRET") or holds_text(program):
         return True
     if _is_set("GRAPHJIT_ALWAYS_COMPILE"):
         return False
-    working = [node for node in nodes if node.primitive not in _COPYING]
-    return len(working) <= budget[0] and sum(map(_work, working)) <= budget[1]
+    working = [node for node in program.nodes() if node.primitive not in _COPYING]
+    return len(working) <= budget[0] and sum(map(work_of, working)) <= budget[1]
 
 
-def _work(node: ir.Node) -> int:
-    return max(ir.first_value(x.size) for x in (node, *node.inputs))
+def holds_text(program: ir.Program) -> bool:
+    return any(node.dtype == object for node in (*program.nodes(), *program.inputs, *program.state))
+
+
+def work_of(node: ir.Node) -> int:
+    """Roughly, how many simple operations on one element it takes to compute `node`."""
+    if node.primitive in (*_COPYING, prim.view):
+        return 0
+    size = ir.first_value(node.size)
+    if node.primitive is prim.elementwise:
+        return size * FUNCTIONS[node.params["function"]].cost
+    return size + sum(ir.first_value(x.size) for x in node.inputs)
 
 
 def _is_set(name: str) -> bool:

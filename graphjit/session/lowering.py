@@ -6,16 +6,14 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-import numpy as np
-
 from graphjit import ir
 from graphjit.errors import OpError
-from graphjit.graph.tensor import Branch, Operation, Tensor
+from graphjit.graph.tensor import Branch, Operation, Tensor, implies
 from graphjit.ir import primitives as prim
 from graphjit.ops.context import Context, Statics, ValueNeeded
 from graphjit.ops.control import Merge
 from graphjit.ops.state import uninitialized
-from graphjit.session.branches import outline_branches
+from graphjit.session.branches import Choice, outline_branches
 from graphjit.session.patterns import SMALL, Arrays, Pattern, Symbols
 from graphjit.session.stages import Stage, dtype_of, sizes_of
 from graphjit.session.tasks import Task, Value, Version
@@ -94,7 +92,7 @@ class _Lowering:
         self.updates: dict[ir.Node, ir.Node] = {}
         self.checks: list[ir.Node] = []
         self.conditions: dict[Branch | None, ir.Node | bool] = {None: True}
-        self.choices: dict[ir.Node, Tensor] = {}  # selects between branches, and their predicates
+        self.choices: dict[ir.Node, Choice] = {}  # the selects between two branches
         for value, array in zip(stage.inputs, arrays, strict=True):
             if array is None:
                 self.patterns.append(None)
@@ -180,13 +178,13 @@ class _Lowering:
     def _lower_op(self, task: Task, condition: ir.Node | bool) -> None:
         op, definition = task.op, task.op.definition
         ctx = Context(op, self.statics)
-        nodes = [self._operand(value, ctx) for value in task.inputs]
+        nodes: list[Any] = [self._operand(value, ctx) for value in task.inputs]
         try:
             outputs = definition.listed(definition.lower(ctx, *nodes, **op.attrs))
         except (ir.ShapeError, ZeroDivisionError) as error:
             raise op.error(f"{error}.{self._describe_feeds(task)}") from None
         if definition is Merge and outputs[0] not in nodes:
-            self.choices[outputs[0]] = op.inputs[0]
+            self.choices[outputs[0]] = Choice(nodes[0], Branch(op.inputs[0], True, op.branch))
         for name, hidden in ctx.states.items():
             self.state[hidden.old] = ((op, name), hidden.initial)
             if hidden.new is not hidden.old:
@@ -214,12 +212,12 @@ class _Lowering:
         if isinstance(value, Version):
             if node is None and not op.definition.takes_absent:
                 raise uninitialized(value.variable)
-        elif value.op.branch not in (None, op.branch) and op.definition is not Merge:
+        elif not implies(op.branch, value.op.branch) and op.definition is not Merge:
             problem = f"its input '{value.name}' was made in a branch of a cond that did not run"
             if node is None:
                 raise op.error(problem)
             taken = self.conditions.get(value.op.branch)
-            if isinstance(taken, ir.Node) and value.op.branch not in _chain(op.branch):
+            if isinstance(taken, ir.Node):
                 ctx.check(taken, problem)
         return node
 
@@ -257,13 +255,13 @@ class _Lowering:
         return predicate if branch.sense else ir.apply("not", predicate)
 
     def _if_taken(self, branch: Branch | None, new: ir.Node, old: ir.Node | None) -> ir.Node:
-        for side in reversed(_chain(branch)):
+        for side in reversed(branch.chain() if branch else []):
             predicate = self.values[side.predicate]
             if predicate is not None and not self.statics.has(predicate):
                 if old is None or not ir.equal_shapes(old.shape, new.shape):
                     raise ValueNeeded(predicate)
                 new = ir.apply("select", predicate, *((new, old) if side.sense else (old, new)))
-                self.choices[new] = side.predicate
+                self.choices[new] = Choice(predicate, side)
         return new
 
     def _decide(self, predicates: Iterable[Tensor]) -> NoReturn:
@@ -309,11 +307,7 @@ class _Lowering:
 
 
 def _is_discrete(value: Value) -> bool:
-    return np.dtype(dtype_of(value).numpy).kind in "biu"
-
-
-def _chain(branch: Branch | None) -> list[Branch]:
-    return branch.chain() if branch else []
+    return dtype_of(value).numpy.kind in "biu"
 
 
 def _name_of(value: Value) -> str:

@@ -29,7 +29,7 @@ class Pattern:
         return parameter if self.exactly is None else ir.constant(self.exactly)
 
     def match(self, array: ir.Array, sizes: dict[str, int]) -> bool:
-        """Whether `array` fits. Adds the symbols' values to `sizes`, and agrees with those there."""
+        """Whether `array` fits. Its symbols' values join `sizes`, or must agree with them."""
         if array.ndim != len(self.shape) or not _unify(self.shape, array.shape, sizes):
             return False
         if self.elements:

@@ -11,9 +11,9 @@ from graphjit.runtime.calling import Step
 from graphjit.session.config import ConfigProto, check_placement
 from graphjit.session.engine import interpreter_budget
 from graphjit.session.feeds import check_shape, converter
-from graphjit.session.runners import HostRunner, ProgramRunner, Shared, look_up, owned
+from graphjit.session.runners import HostRunner, ProgramRunner, Shared, Values, look_up, owned
 from graphjit.session.stages import stages_of
-from graphjit.session.tasks import flow_of
+from graphjit.session.tasks import Value, flow_of
 
 
 class Plan:
@@ -26,7 +26,7 @@ class Plan:
     ) -> None:
         flow = flow_of(fetches, set(fed))
         check_placement((task.op for task in flow.tasks), config)
-        budget = interpreter_budget(flow, fed)
+        self.budget = budget = interpreter_budget(flow, fed)
         self.fed, self._results, self._shared = fed, flow.results, shared
         self.stages = stages_of(flow, fed)
         self._converters = [converter(tensor) for tensor in fed]
@@ -34,6 +34,7 @@ class Plan:
             HostRunner(stage, shared) if stage.is_host else ProgramRunner(stage, budget, shared)
             for stage in self.stages
         ]
+        self._owned = {x for stage in self.stages if not stage.is_host for x in stage.outputs}
         whole = len(self.stages) == 1 and self.stages[0].outputs is flow.results
         self._whole = next(self.program_runners()) if whole else None
 
@@ -55,9 +56,16 @@ class Plan:
         pending = self._runners[::-1]
         while pending:
             pending += pending.pop().run(values)[::-1]
-        found = [None if x is None else look_up(x, values, self._shared) for x in self._results]
-        results = [None if array is None else owned(array) for array in found]
+        results = [
+            None if value is None else self._result(value, values) for value in self._results
+        ]
         return results[0] if single else results, None
+
+    def _result(self, value: Value, values: Values) -> Any:
+        if value in self._owned:
+            return values[value]
+        array = look_up(value, values, self._shared)
+        return None if array is None else owned(array)
 
     def program_runners(self) -> Iterator[ProgramRunner]:
         pending = [runner for runner in self._runners if isinstance(runner, ProgramRunner)]

@@ -15,7 +15,7 @@ from graphjit import ir
 from graphjit.graph.tensor import Tensor
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
-from graphjit.session.engine import is_interpreted
+from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
 from graphjit.session.lru import Lru
@@ -60,7 +60,7 @@ class Binding:
 
 
 class ProgramRunner:
-    def __init__(self, stage: Stage, budget: tuple[float, int], shared: Shared) -> None:
+    def __init__(self, stage: Stage, budget: Budget, shared: Shared) -> None:
         self.stage, self._budget, self._shared = stage, budget, shared
         self.parts: tuple[ProgramRunner, ProgramRunner] | None = None  # once it has been split
         self.programs: Lru[int, tuple[Lowered, Any]] = Lru(_PROGRAMS_A_STAGE)  # with executables

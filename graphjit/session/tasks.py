@@ -51,8 +51,8 @@ def flow_of(fetches: Sequence[Tensor | Operation], fed: Collection[Tensor]) -> F
     def sources(op: Operation) -> Iterator[Operation]:
         yield from (x.op for x in op.inputs if x not in fed)
         yield from op.controls
-        if op.branch is not None and op.branch.predicate not in fed:
-            yield op.branch.predicate.op
+        if op.branch is not None:
+            yield from (x.predicate.op for x in op.branch.chain() if x.predicate not in fed)
 
     def is_replaced(op: Operation) -> bool:
         return op.definition in (Placeholder, PlaceholderWithDefault) and op.outputs[0] in fed
