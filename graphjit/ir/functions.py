@@ -10,9 +10,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from graphjit.ir.node import Array, DType
+from graphjit.ir.philox import philox as philox
+
+HALVES: dict[str, DType] = {
+    "float16": np.dtype(np.float16),
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+}
+UPDATES = ("add", "subtract", "multiply", "divide", "maximum", "minimum")  # what `scatter` folds by
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class Function:
 
 
 def is_half(dtype: DType) -> bool:
-    return dtype.name in ("float16", "bfloat16")
+    return dtype.itemsize == 2 and dtype in HALVES.values()
 
 
 def is_float(dtype: DType) -> bool:
@@ -42,6 +50,8 @@ def convert(x: Array, dtype: DType) -> Array:
     """A cast as x86 does it: floats that the integer register cannot hold become its minimum."""
     if x.dtype.kind == "c" and dtype.kind not in "cb":
         x = x.real
+    if is_half(x.dtype) or is_half(dtype):  # as in TF, though that rounds a float64 twice
+        x = x.astype(np.float32)
     if not (is_float(x.dtype) and dtype.kind in "iu"):
         return x.astype(dtype)
     x = x.astype(np.float64)
@@ -50,18 +60,6 @@ def convert(x: Array, dtype: DType) -> Array:
         x = np.where(x >= 2.0**63, x - 2.0**64, x)
     fits = (x >= register.min) & (x < -float(register.min))
     return np.where(fits, x, register.min).astype(register.dtype).astype(dtype)
-
-
-def philox(block: Array, word: Array, key: Array, stream: Array) -> Array:
-    """Word `word` (0 to 3) of block `block` of TensorFlow's Philox4x32-10 stream."""
-    low = np.uint64(0xFFFFFFFF)
-    x0, x1, x2, x3 = block & low, block >> 32, stream.astype(np.uint64), np.uint64(0)
-    k0 = key.astype(np.uint64)
-    for turn in range(10):
-        p, q = x0 * np.uint64(0xD2511F53), x2 * np.uint64(0xCD9E8D57)
-        x0 = (q >> 32) ^ x1 ^ ((k0 + np.uint64(turn * 0x9E3779B9)) & low)
-        x1, x2, x3 = q & low, (p >> 32) ^ x3 ^ np.uint64(turn * 0xBB67AE85 % 2**32), p & low
-    return np.choose(word & 3, [x0, x1, x2, x3]).astype(np.uint32)
 
 
 def _truncate_divide(x: Array, y: Array) -> Any:
@@ -86,12 +84,35 @@ def _each(function: Callable[[float], float]) -> Callable[..., Any]:
     return np.vectorize(function, otypes=[np.float64])
 
 
-def _real_part(dtype: DType) -> DType:
+def real_part(dtype: DType) -> DType:
     return np.zeros((), dtype).real.dtype
 
 
 def _predicate(numpy: Callable[..., Any]) -> Function:
     return Function(numpy, result=lambda _: np.bool_)
+
+
+@dataclass(frozen=True)
+class _OnBits:
+    """A binary ufunc for halves that are held as uint16."""
+
+    ufunc: Any
+    half: DType
+
+    def __call__(self, x: Array, y: Array) -> Any:
+        return self.ufunc(x.view(self.half), y.view(self.half)).view(np.uint16)
+
+    def at(self, x: Array, places: Any, y: Array) -> None:
+        self.ufunc.at(x.view(self.half), places, y.view(self.half))
+
+
+def _on_bits(half: DType) -> dict[str, Function]:
+    """What remains of a half dtype once a program is legalised."""
+    return {
+        f"from_{half}": Function(lambda x: x.view(half).astype("f4"), 2, lambda _: np.float32),
+        f"to_{half}": Function(lambda x: x.astype(half).view("u2"), 4, lambda _: np.uint16),
+        **{f"{name}_{half}": Function(_OnBits(FUNCTIONS[name].numpy, half), 9) for name in UPDATES},
+    }
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -103,7 +124,7 @@ FUNCTIONS: dict[str, Function] = {
     "remainder": Function(np.fmod, 60),  # has the sign of the dividend
     "power": Function(_power, 60),  # a negative integer exponent counts as 0
     "negative": Function(np.negative),
-    "abs": Function(np.abs, result=_real_part),
+    "abs": Function(np.abs, result=real_part),
     "maximum": Function(np.maximum, 2),  # NaN wins, here and in minimum
     "minimum": Function(np.minimum, 2),
     "floor": Function(np.floor),
@@ -142,12 +163,13 @@ FUNCTIONS: dict[str, Function] = {
     "shift_left": Function(np.left_shift),  # by less than the width
     "shift_right": Function(np.right_shift),
     "select": Function(np.where),
-    "real": Function(np.real, result=_real_part),
-    "imag": Function(np.imag, result=_real_part),
+    "real": Function(np.real, result=real_part),
+    "imag": Function(np.imag, result=real_part),
     "complex": Function(_complex, result=lambda dtype: np.result_type(dtype, np.complex64)),
     "philox": Function(philox, 120),  # uint64, then three uint32
     # The node's dtype is the target of these two.
     "cast": Function(convert),
     "bitcast": Function(lambda x, dtype: x.view(dtype)),
 }
+FUNCTIONS |= _on_bits(HALVES["float16"]) | _on_bits(HALVES["bfloat16"])
 CONVERSIONS = ("cast", "bitcast")

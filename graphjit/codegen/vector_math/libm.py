@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from graphjit.codegen.lanes import BUILTINS, FLOAT32, Lanes, alike, builtin, call, pack
+from graphjit.codegen.vector_math.integers import integer_power
 
 
 def by_libm(name: str) -> Callable[..., Lanes]:
@@ -19,11 +20,37 @@ def by_libm(name: str) -> Callable[..., Lanes]:
     return each_lane
 
 
-for _name in ["exp", "expm1", "log", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"]:
+for _name in [
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "erf",
+    "erfc",
+    "lgamma",
+]:
     BUILTINS[_name] = by_libm(_name)
-BUILTINS["power"] = by_libm("pow")
 
 
 @builtin
 def sigmoid(x: Lanes) -> Lanes:
     return 1 / (1 + BUILTINS["exp"](-x))
+
+
+@builtin
+def power(a: Lanes, b: Lanes) -> Lanes:
+    x, y = alike(a, b)
+    return by_libm("pow")(x, y) if x.dtype.kind == "f" else integer_power(x, y)
