@@ -42,7 +42,7 @@ class RandomProgram:
         self.dtype = self.pick(["float32", "float32", "float32", "float64", "int32", "int64"])
         self.inputs, self.state, self.updates, self.checks = [], [], {}, []
         self.nodes = [self.leaf(self.shape())]
-        steps = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
+        steps = self.steps = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
         steps += [self.add_arithmetic] * 5 + [self.add_contraction, self.add_reduction]
         for _ in range(self.rng.integers(2, 12)):
             x = self.nodes[-1] if self.chance(0.6) else self.pick(self.nodes)
@@ -211,6 +211,31 @@ class RandomProgram:
 
     def add_check(self, x):
         self.checks.append(ir.check(ir.apply("less", x, 10**6), AssertionError))
+
+    def add_loop(self, x):
+        """Its body is itself random, and reads the nodes outside as operands."""
+        go, count = ir.parameter("go", (), bool), ir.parameter("count", (), "int32")
+        carried, other = (ir.parameter("carried", x.shape, x.dtype) for _ in range(2))
+        outside = self.inputs, self.state, self.nodes, self.updates, self.checks
+        self.inputs, self.state, self.nodes, self.updates, self.checks = (
+            [],
+            [],
+            [carried, other],
+            {},
+            [],
+        )
+        for _ in range(self.pick([0, 2, 4])):
+            node = self.pick(self.steps)(self.pick(self.nodes))
+            if node is not None and ir.first_value(node.size) <= LARGEST:
+                self.nodes.append(node)
+        last = [node for node in self.nodes if node.shape == x.shape][-1]
+        updates = {go: ir.apply("less", count, 2), count: ir.apply("add", count, 1), other: carried}
+        updates[carried] = self.small(ir.apply("subtract", last, self.like(x.shape)))
+        inputs = (*self.inputs, *self.state)
+        body = ir.Program(inputs, (), tuple(self.checks), (go, count, carried, other), updates)
+        self.inputs, self.state, self.nodes, self.updates, self.checks = outside
+        first = [ir.apply("less", self.like(()), 2), ir.constant(0, "int32"), x, self.like(x.shape)]
+        return ir.loop(body, first, [self.leaf(node.shape, node.dtype) for node in inputs])[1][2]
 
     def add_branch(self, x):
         inner = ir.parameter("inner", x.shape, x.dtype)

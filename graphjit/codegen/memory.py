@@ -5,6 +5,8 @@ A mask sets the width of an access, and no lane outside it touches memory.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from llvmlite import ir as llvm
 
 from graphjit.codegen.arithmetic import any_lane, maximum, minimum
@@ -108,6 +110,12 @@ def fail_unless(status: Pointer, ok: Lanes, mask: Lanes) -> None:
     """Sets the word at which the runner stops."""
     with builder().if_then(any_lane(mask & ~ok).value, likely=False):
         write(status, 0, constant(1, status.dtype))
+
+
+@builtin
+def is_false(flag: Lanes) -> Lanes:
+    """As a plain bool, for Python's `if`."""
+    return replace(~flag, weak=True)
 
 
 @builtin

@@ -12,7 +12,7 @@ from graphjit.codegen.terms import INFIX, Address, Lines, Parameters, Term, Term
 from graphjit.ir import Extent, size_of
 from graphjit.ir.extents import typical
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import Kernel, Load, Statement, Tile, operands_of
+from graphjit.ir.loops import TRIPS_IN_A_CALL, Kernel, Load, Statement, Tile, operands_of
 from graphjit.ir.machine import Machine
 from graphjit.ir.node import DType
 
@@ -50,7 +50,14 @@ class KernelPrinter:
         self.lines, self.parameters = Lines(), Parameters()
         self.variables: dict[int, str] = {}
         self.kept = [n for n in range(len(self.leader.shape)) if n not in self.leader.reduced]
-        if self.leader.tile:
+        if self.kernel.repeats_while:
+            self.lines.add(f"for _ in range({TRIPS_IN_A_CALL}):")
+            self._plain_loops()
+            self.lines.add(
+                f"if is_false({self._printer([], None).term(self.kernel.repeats_while).text}):"
+            )
+            self.lines.add("break")
+        elif self.leader.tile:
             self._tiled_loops(self.leader.tile)
         else:
             self._plain_loops()

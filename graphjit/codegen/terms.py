@@ -36,6 +36,7 @@ INFIX = {
     "or": "|",
     "xor": "^",
 }
+DIVISIONS = ("truncate_divide", "remainder")
 PREFIX = {"negative": "-", "not": "~"}
 # Other numbers are arguments, so that kernels which differ only in them are compiled once.
 LARGEST_LITERAL = 32
@@ -216,7 +217,10 @@ class TermPrinter:
         """A literal goes bare where it takes its dtype from the other operand."""
         mixed = sum(not isinstance(x, Scalar) for x in call.operands[-2:]) == 1
         bare = mixed and call.function in (*INFIX, "maximum", "minimum", "select")
-        literals = (_literal(x) if bare and isinstance(x, Scalar) else None for x in call.operands)
+        literals = [_literal(x) if bare and isinstance(x, Scalar) else None for x in call.operands]
+        divisor = call.operands[-1]
+        if call.function in DIVISIONS and isinstance(divisor, Scalar) and call.dtype.kind == "i":
+            literals[-1] = cast(repr(_number(divisor)), call.dtype)  # LLVM then multiplies instead
         pairs = zip(call.operands, literals, strict=True)
         return [self.term(x) if text is None else Term(text, False) for x, text in pairs]
 
@@ -273,8 +277,13 @@ def cast(text: str, dtype: DType) -> str:
     return f"{dtype.name.replace('bool', 'boolean')}({text})"
 
 
+def _number(scalar: Scalar) -> float:
+    value: float = np.frombuffer(scalar.bits, scalar.dtype)[0].item()
+    return value
+
+
 def _literal(scalar: Scalar) -> str | None:
-    value = np.frombuffer(scalar.bits, scalar.dtype)[0].item()
+    value = _number(scalar)
     if isinstance(value, float):
         return repr(value) if value in LITERAL_FLOATS and repr(value) != "-0.0" else None
     return repr(value) if abs(value) <= LARGEST_LITERAL else None

@@ -126,3 +126,15 @@ def cond(
     branch = prim.cond((), np.bool_, predicate, *operands, branches=(if_true, if_false))
     outputs = enumerate(if_true.outputs)
     return branch, [prim.result(x.shape, x.dtype, branch, index=index) for index, x in outputs]
+
+
+def loop(body: Program, first: Sequence[Node], operands: Sequence[Node]) -> tuple[Node, list[Node]]:
+    """Runs `body` on `operands` while `body.state[0]` is true. Gives the loop and its last state.
+
+    The body has no outputs. A loop whose body has checks belongs in the enclosing checks.
+    """
+    for old, new in [*zip(body.state, first, strict=True), *body.updates.items()]:
+        if not equal_shapes(old.shape, new.shape):
+            raise ShapeError(f"a loop turns {show_shape(old.shape)} into {show_shape(new.shape)}")
+    node = prim.loop((), np.bool_, *first, *operands, branches=(body,))
+    return node, [prim.result(x.shape, x.dtype, node, index=n) for n, x in enumerate(body.state)]

@@ -17,6 +17,12 @@ def evaluate(node: Node, inputs: Sequence[Any], sizes: Sizes) -> Any:
     """The value of one node. Call it with NumPy's floating-point warnings off."""
     if node.primitive is prim.cond:
         return interpret(node.params["branches"][not inputs[0]], inputs[1:], (), sizes)[0]
+    if node.primitive is prim.loop:
+        (body,) = node.params["branches"]
+        state = dict(zip(body.state, inputs, strict=False))
+        while state[body.state[0]]:
+            state |= interpret(body, inputs[len(state) :], list(state.values()), sizes)[1]
+        return list(state.values())
     shape, params = node.shape, node.params
     if sizes:
         shape = resolve(shape, sizes)

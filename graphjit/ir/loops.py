@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
@@ -12,6 +12,8 @@ from graphjit.ir.node import Array, DType
 
 Role: TypeAlias = Literal["input", "state", "constant", "output", "temporary", "status"]
 Expression: TypeAlias = "Load | Apply | Scalar | Position | Inside"
+
+TRIPS_IN_A_CALL = 4096  # of a kernel that repeats; between calls, the loop can be interrupted
 
 
 @dataclass(eq=False)
@@ -27,7 +29,7 @@ class Buffer:
 
     @property
     def storage(self) -> Buffer:
-        return self.overwrites or self
+        return self.overwrites.storage if self.overwrites else self
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,10 +146,21 @@ class Branch:
 
     predicate: Buffer
     bodies: tuple[list[Step], list[Step]]
+    results: list[Buffer]
     after: list[Step] = field(default_factory=list)
 
 
-Step: TypeAlias = Statement | Branch
+@dataclass(eq=False)
+class Loop:
+    """Repeats its one list of steps, which update `results`, while `predicate` holds true."""
+
+    predicate: Buffer
+    bodies: tuple[list[Step]]
+    results: list[Buffer]
+    after: list[Step] = field(default_factory=list)
+
+
+Step: TypeAlias = Statement | Branch | Loop
 
 
 @dataclass(eq=False)
@@ -157,6 +170,7 @@ class Kernel:
     body: list[Statement]
     epilogue: list[Statement] = field(default_factory=list)  # over the same axes as the body
     unstored: set[Buffer] = field(default_factory=set)  # values that never leave its registers
+    repeats_while: Load | None = None  # if it is the whole body of a loop over scalars
 
     @property
     def statements(self) -> list[Statement]:
@@ -171,15 +185,6 @@ class Kernel:
         """The loads and stores that reach memory."""
         every = (x for each in self.statements for x in (*each.loads(), each.target))
         return [access for access in every if access.buffer not in self.unstored]
-
-
-def statements_in(step: Step) -> Iterator[Statement]:
-    if isinstance(step, Statement):
-        yield step
-    else:
-        for body in step.bodies:
-            for inner in body:
-                yield from statements_in(inner)
 
 
 def operands_of(expression: Expression) -> tuple[Expression, ...]:

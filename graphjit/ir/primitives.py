@@ -32,11 +32,14 @@ def _run_by_the_interpreter(*args: Any, **params: Any) -> Any:
 parameter = Primitive("parameter", _run_by_the_interpreter)
 # Inputs: a bool scalar, then the operands. Runs `branches[0]` if true, else `branches[1]`.
 cond = Primitive("cond", _run_by_the_interpreter)
+# Inputs: the first state of the one program in `branches`, then its inputs. Runs that program for
+# as long as its first piece of state, a bool scalar, is true.
+loop = Primitive("loop", _run_by_the_interpreter)
 
 
 @primitive
 def result(shape: Dims, dtype: DType, results: list[Array], *, index: int) -> Any:
-    """One output of a `cond`."""
+    """One output of a `cond`, or one piece of the last state of a `loop`."""
     return results[index]
 
 

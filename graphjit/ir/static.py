@@ -31,7 +31,7 @@ _MOVING = (prim.view, prim.reshape, prim.concat, prim.pad)
 
 
 class NotStatic(Exception):
-    """The value depends on `parameters`, so it is known only when the program runs."""
+    """The value depends on `parameters` or on a loop, so it is known only when the program runs."""
 
     def __init__(self, parameters: list[Node]) -> None:
         super().__init__(f"the value depends on {[x.params['name'] for x in parameters]}")
@@ -49,7 +49,8 @@ class StaticValues:
         """The value of `root`. Where it holds symbolic extents, its dtype is `object`."""
         known = self._known
         nodes = postorder([root], lambda node: () if node in known else node.inputs)
-        if parameters := [node for node in nodes if node.primitive is prim.parameter]:
+        parameters = [node for node in nodes if node.primitive is prim.parameter]
+        if parameters or any(node.primitive is prim.loop for node in nodes):
             raise NotStatic(parameters)
         for node in nodes:
             if node not in known:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from graphjit.ir import Extent
-from graphjit.ir.loops import Branch, Buffer, Load, Statement, Step, statements_in
+from graphjit.ir.loops import Branch, Buffer, Load, Loop, Statement, Step
 
 _loads: WeakKeyDictionary[Statement, list[Load]] = WeakKeyDictionary()
 
@@ -18,16 +18,22 @@ def loads_of(statement: Statement) -> list[Load]:
 
 
 def buffers_read(step: Step) -> list[Buffer]:
-    read = [load.buffer for each in statements_in(step) for load in loads_of(each)]
-    return list(dict.fromkeys([step.predicate, *read] if isinstance(step, Branch) else read))
+    if isinstance(step, Statement):
+        return list(dict.fromkeys(load.buffer for load in loads_of(step)))
+    inside = (buffer for body in step.bodies for each in body for buffer in buffers_read(each))
+    carried = step.results if isinstance(step, Loop) else ()
+    return list(dict.fromkeys([step.predicate, *carried, *inside]))
 
 
 def buffers_written(step: Step) -> list[Buffer]:
-    return list(dict.fromkeys(each.target.buffer for each in statements_in(step)))
+    return [step.target.buffer] if isinstance(step, Statement) else step.results
 
 
 def is_check(step: Step) -> bool:
-    return any(buffer.role == "status" for buffer in buffers_written(step))
+    """Whether the run may end at this step. A loop can be interrupted."""
+    if isinstance(step, Branch):
+        return any(is_check(each) for body in step.bodies for each in body)
+    return isinstance(step, Loop) or step.target.buffer.role == "status"
 
 
 def conflicts(earlier: Statement, later: Statement) -> Iterator[tuple[Load, Load]]:

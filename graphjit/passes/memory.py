@@ -9,7 +9,7 @@ from graphjit.ir import Extent
 from graphjit.ir.extents import typical
 from graphjit.ir.loops import Buffer, Kernel
 from graphjit.passes.dependence import loads_of, row_stride
-from graphjit.passes.schedule import Chain, Jump, Task
+from graphjit.passes.schedule import Chain, Jump, Label, Task
 
 Slots = list[list[Buffer]]  # each as large as its largest buffer
 
@@ -28,18 +28,20 @@ def plan_memory(tasks: list[Task]) -> MemoryPlan:
     strides: dict[Buffer, set[Extent | None]] = defaultdict(set)
     for time, task in enumerate(tasks):
         if isinstance(task, Jump) and task.unless:
-            users[task.unless].append((time, None))
+            users[task.unless.storage].append((time, None))
         for kernel in task.kernels if isinstance(task, Chain) else ():
             for statement in kernel.statements:
                 for access in (*loads_of(statement), statement.target):
-                    if access.buffer.storage.role == "temporary":
-                        users[access.buffer].append((time, kernel))
-                        strides[access.buffer].add(row_stride(statement, access))
+                    users[access.buffer.storage].append((time, kernel))
+                    strides[access.buffer.storage].add(row_stride(statement, access))
 
     plan = MemoryPlan([])
     in_arena: dict[Buffer, tuple[int, int]] = {}
     in_chain: dict[int, dict[Buffer, list[Kernel | None]]] = defaultdict(dict)
+    loops = _loop_spans(tasks)
     for buffer, uses in users.items():
+        if buffer.role != "temporary":
+            continue
         (first, writer), (last, _) = uses[0], uses[-1]
         stride, *others = strides[buffer] or {None}
         if writer and all(user is writer for _, user in uses) and not writer.leader.ordered:
@@ -48,7 +50,9 @@ def plan_memory(tasks: list[Task]) -> MemoryPlan:
             plan.row_strides[buffer] = stride
             in_chain[first][buffer] = [uses[0][1], uses[-1][1]]
         else:
-            in_arena[buffer] = first, last
+            # What a loop takes from before it must last through every trip.
+            ends = (end for start, end in loops if first < start <= last)
+            in_arena[buffer] = first, max([last, *ends])
     plan.arena = _share_slots(in_arena)
     for time, buffers in in_chain.items():
         chain = tasks[time]
@@ -58,6 +62,14 @@ def plan_memory(tasks: list[Task]) -> MemoryPlan:
             {b: (order[x], order[y]) for b, (x, y) in buffers.items()}
         )
     return plan
+
+
+def _loop_spans(tasks: list[Task]) -> list[tuple[int, int]]:
+    labels = {task: time for time, task in enumerate(tasks) if isinstance(task, Label)}
+    jumps = (
+        (labels[task.label], time) for time, task in enumerate(tasks) if isinstance(task, Jump)
+    )
+    return [(target, time) for target, time in jumps if target < time]
 
 
 def _share_slots(lifetimes: dict[Buffer, tuple[int, int]]) -> Slots:

@@ -9,6 +9,7 @@ from graphjit.ir.machine import Machine
 from graphjit.passes.legalise import legalise
 from graphjit.passes.memory import MemoryPlan, plan_memory
 from graphjit.passes.products import reshape_products
+from graphjit.passes.prune import prune_results
 from graphjit.passes.schedule import Chain, Task, schedule
 from graphjit.passes.simplify import simplify
 from graphjit.passes.statements import make_statements
@@ -26,7 +27,7 @@ class Plan:
 
 
 def make_plan(program: Program, machine: Machine) -> Plan:
-    program = simplify(legalise(program))
+    program = simplify(legalise(prune_results(program)))
     if (reshaped := reshape_products(program)) is not program:
         program = simplify(reshaped)
     tasks = schedule(make_statements(program, machine))

@@ -10,8 +10,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from graphjit.ir import Extent
-from graphjit.ir.loops import Buffer, Kernel, Statement, Step
-from graphjit.passes.dependence import is_row_local
+from graphjit.ir.loops import Branch, Buffer, Index, Kernel, Load, Loop, Statement, Step
+from graphjit.passes.dependence import is_check, is_row_local
 from graphjit.passes.fuse import fuse
 
 
@@ -48,18 +48,25 @@ def schedule(steps: list[Step]) -> list[Task]:
         groups[barriers_left[step], step.rows if isinstance(step, Statement) else step].append(step)
     tasks: list[Task] = []
     for _, group in sorted(groups.items(), key=lambda item: -item[0][0]):
-        first = group[0]
-        if isinstance(first, Statement):
-            tasks.append(Chain(first.rows, fuse([x for x in group if isinstance(x, Statement)])))
-        else:
-            otherwise, end = Label(), Label()
-            if_true, if_false = map(schedule, first.bodies)
-            tasks += [
-                Jump(otherwise, first.predicate),
-                *if_true,
-                Jump(end),
-                otherwise,
-                *if_false,
-                end,
-            ]
+        match first := group[0]:
+            case Statement():
+                statements = [step for step in group if isinstance(step, Statement)]
+                tasks.append(Chain(first.rows, fuse(statements)))
+            case Branch(predicate, (if_true, if_false)):
+                otherwise, end = Label(), Label()
+                tasks += [Jump(otherwise, predicate), *schedule(if_true), Jump(end)]
+                tasks += [otherwise, *schedule(if_false), end]
+            case Loop(predicate, (body,)):
+                start, end = Label(), Label()
+                tasks += [start, Jump(end, predicate), *_trip(body, predicate), Jump(start), end]
+    return tasks
+
+
+def _trip(body: list[Step], predicate: Buffer) -> list[Task]:
+    """A body that is one kernel over scalars makes many trips in a call, all in registers."""
+    tasks = schedule(body)
+    match tasks:
+        case [Chain(kernels=[kernel])] if not kernel.leader.shape:
+            if not any(map(is_check, kernel.statements)):
+                kernel.repeats_while = Load(predicate, Index(0, ()))
     return tasks

@@ -10,10 +10,11 @@ import numpy as np
 from graphjit.ir import Node, Program, Shape
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import Apply, Branch, Buffer, Inside, Role, Scalar, Step
+from graphjit.ir.loops import Apply, Branch, Buffer, Inside, Loop, Role, Scalar, Step
 from graphjit.ir.machine import Machine
 from graphjit.passes.contraction import write_contraction
 from graphjit.passes.expressions import Location, Reader
+from graphjit.passes.hoist import hoist_invariants
 from graphjit.passes.in_place import update_in_place
 from graphjit.passes.rewriting import count_readers
 from graphjit.passes.storage import nodes_to_store, overlapping_axes
@@ -183,8 +184,20 @@ class Builder:
             for output, result in zip(branch.outputs, results, strict=True):
                 inner._copy(output, result)
             bodies.append(inner.writer.steps)
-        self.writer.add(Branch(flag, (bodies[0], bodies[1])))
         self._results[node] = [result.buffer for result in results]
+        self.writer.add(Branch(flag, (bodies[0], bodies[1]), self._results[node]))
+
+    def _loop(self, node: Node) -> None:
+        (body,) = node.params["branches"]
+        carried = {x: self._copy(first) for x, first in zip(body.state, node.inputs, strict=False)}
+        operands = (self.locations[x] for x in node.inputs[len(carried) :])
+        inner = Builder(
+            body, carried | dict(zip(body.inputs, operands, strict=True)), self.writer.nested()
+        )
+        updates = {carried[old].buffer: inner.own(new) for old, new in body.updates.items()}
+        results = self._results[node] = [location.buffer for location in carried.values()]
+        steps = hoist_invariants(update_in_place(inner.writer, updates), results, self.writer)
+        self.writer.add(Loop(results[0], (steps,), results))
 
     def _result(self, node: Node) -> Location:
         return Location.filling(self._results[node.inputs[0]][node.params["index"]], node.shape)

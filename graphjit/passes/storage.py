@@ -71,6 +71,8 @@ def _demand_on_input(node: Node, position: int, own: Demand) -> Demand:
         case prim.scatter:
             # What it adds is worked out beforehand, perhaps from the very rows that it changes.
             return Demand.OFTEN if position else Demand.ONCE
+        case prim.loop if position >= len(node.params["branches"][0].state):
+            return Demand.IN_MEMORY
         case prim.gather | prim.contract | prim.reshape | prim.cond:
             return Demand.IN_MEMORY
     return Demand.ONCE

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from graphjit import ir
 from graphjit.ir import Extent, Sizes
-from graphjit.ir.loops import Buffer, Statement
+from graphjit.ir.loops import TRIPS_IN_A_CALL, Buffer, Statement
 from graphjit.passes.memory import MemoryPlan
 from graphjit.passes.schedule import Chain
 
@@ -58,7 +58,8 @@ def demands_of(chain: Chain, memory: MemoryPlan) -> Demands:
     partial: list[Extent] = []
     for kernel in chain.kernels:
         leader = kernel.leader
-        work += [_points(each, ()) * each.cost() for each in kernel.body]
+        trips = TRIPS_IN_A_CALL if kernel.repeats_while else 1
+        work += [_points(each, ()) * each.cost() * trips for each in kernel.body]
         work += [_points(each, leader.reduced) * each.cost() for each in kernel.epilogue]
         partial += [each.target.buffer.size for each in kernel.body if each.parts is not None]
         for access in kernel.accesses():

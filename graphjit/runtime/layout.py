@@ -21,17 +21,18 @@
     UNLOCK,
     IS_LONG,  # worth releasing the GIL for
     EXPLAIN_FAILURE,
+    POLL,
     STEP_WORDS,
-) = range(20)
+) = range(21)
 
 # A feed or an output. The last five are for feeds alone.
 DESCRIPTOR, RANK, EXTENTS, KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(9)
 
 # A task. A chain's kernel calls follow its header; a jump has only one argument there.
-KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES, TARGET, TASK_WORDS = (
-    range(11)
-)
+KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES, TASK_WORDS = range(10)
+TARGET, TRIP_WORK = ROWS, GRAIN  # of a jump, and of the loop that a backward one closes
 END, CHAIN, JUMP_UNLESS = range(3)
+RUNNING, CHECK_FAILED, INTERRUPTED = range(3)  # the status of a run
 
 # A kernel call, followed by its arguments. One that has partial results is called for each grain.
 FUNCTION, ARGUMENT_COUNT, BY_GRAIN, CALL_WORDS = range(4)

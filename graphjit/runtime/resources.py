@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -12,9 +13,13 @@ from graphjit.runtime import layout
 
 
 class Resources:
-    def __init__(self, threads: int = 0) -> None:
-        """`threads` limits the threads of a step; 0 means all that the process may use."""
-        self.threads = threads
+    def __init__(self, threads: int = 0, poll: Callable[[], None] = lambda: None) -> None:
+        """`threads` limits the threads of a step; 0 means all that the process may use.
+
+        A native loop calls `poll` every few milliseconds, on the thread that runs the step. That
+        lets Python handle signals, and an exception ends the run with the state unchanged.
+        """
+        self.threads, self.poll = threads, poll
         self.lock = threading.Lock()
         self.counter = np.zeros(1, np.int64)
         self.arenas: list[Array] = []  # one for each run that has overlapped with others

@@ -18,7 +18,6 @@ from graphjit.runtime.resources import Resources
 from graphjit.runtime.tasks import TaskTable
 from graphjit.runtime.threads import pool_address
 
-LONG_STEP = 2_000_000  # in work: about 20 microseconds
 METH_O = 8
 
 _new_builtin = ctypes.PYFUNCTYPE(
@@ -101,7 +100,8 @@ def make_step(
         at.IS_LOCKED: reference(shared.lock.locked) if program.updates else 0,
         at.LOCK: reference(shared.lock.acquire),
         at.UNLOCK: reference(shared.lock.release),
-        at.IS_LONG: sum(blocks.work for blocks in tasks.blocks.values()) >= LONG_STEP,
+        at.IS_LONG: tasks.is_long,
+        at.POLL: reference(shared.poll),
         at.EXPLAIN_FAILURE: reference(explain_failure),
     }
     results = [-1 if index is None else index for index in signature.results]

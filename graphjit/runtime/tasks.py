@@ -16,6 +16,9 @@ from graphjit.passes.schedule import Chain, Jump, Label
 from graphjit.runtime import layout as at
 from graphjit.runtime.blocks import Blocks, Demands, cut
 
+LONG_STEP = 2_000_000  # in work: about 20 microseconds
+WORK_OF_A_TRIP = 5_000
+
 
 @dataclass(frozen=True)
 class LoadedPlan:
@@ -50,17 +53,22 @@ class TaskTable:
         self.words: list[int] = []
         labels: dict[Label, int] = {}
         jumps: dict[int, Label] = {}
+        work, work_before = 0, dict[Label, int]()
         for task in loaded.plan.tasks:
             if isinstance(task, Label):
-                labels[task] = len(self.words)
+                labels[task], work_before[task] = len(self.words), work
             elif isinstance(task, Jump):
                 jumps[len(self.words)] = task.label
-                self._add_jump(task)
+                self._add_jump(
+                    task, work - work_before[task.label] if task.label in labels else None
+                )
             else:
                 self._add_chain(task, self.blocks[task])
+                work += self.blocks[task].work
         for position, label in jumps.items():
             self.words[position + at.TARGET] = labels[label] - position
         self.words.append(at.END)
+        self.is_long = work >= LONG_STEP or any(labels[to] < jump for jump, to in jumps.items())
 
     def _value(self, extent: Extent) -> int:
         if type(extent) is int:
@@ -82,10 +90,11 @@ class TaskTable:
         fields[at.NEXT] = at.TASK_WORDS + len(rest)
         self.words += [fields.get(field, 0) for field in range(at.TASK_WORDS)] + rest
 
-    def _add_jump(self, jump: Jump) -> None:
+    def _add_jump(self, jump: Jump, trip_work: int | None) -> None:
         # While a step is running, its status is false.
         flag = self._argument(Address(jump.unless, 0), ()) if jump.unless else (at.IN_STATUS, 0, 0)
-        self._add_task({at.KIND: at.JUMP_UNLESS}, list(flag))
+        work = 0 if trip_work is None else trip_work + WORK_OF_A_TRIP
+        self._add_task({at.KIND: at.JUMP_UNLESS, at.TRIP_WORK: work}, list(flag))
 
     def _add_chain(self, chain: Chain, blocks: Blocks) -> None:
         memory, rows = self._loaded.plan.memory, min(blocks.rows, blocks.grain * blocks.chunk)
@@ -120,7 +129,7 @@ class TaskTable:
     ) -> tuple[int, int, int]:
         if not isinstance(argument, Address):
             return at.ABSOLUTE, self._value(argument), 0
-        buffer, plan = argument.buffer, self._loaded.plan
+        buffer, plan = argument.buffer.storage, self._loaded.plan
         item = buffer.dtype.itemsize
         offset = self._value(argument.offset) * item
         match buffer.role:

@@ -34,6 +34,7 @@ list_size, list_item = c_function("PyList_Size"), c_function("PyList_GetItem")
 new_list, set_list_item = c_function("PyList_New"), c_function("PyList_SetItem")
 tuple_item = c_function("PyTuple_GetItem")
 is_subtype, memcmp = c_function("PyType_IsSubtype"), c_function("memcmp")
+fetch_exception, restore_exception = c_function("PyErr_Fetch"), c_function("PyErr_Restore")
 release_gil, take_gil = c_function("PyEval_SaveThread"), c_function("PyEval_RestoreThread")
 
 
@@ -174,13 +175,18 @@ def run_step(table: Word, bases: Word, arena: Word, feed_dict: Word) -> Word:
         words(arena)[at.IN_USE] = 0
         return 0
     thread = release_gil() if step[at.IS_LONG] else 0
-    failed = run_tasks(step + step[at.TASKS], bases, step[at.POOL])
+    status = run_tasks(table, bases)
     if thread:
         take_gil(thread)
     words(arena)[at.IN_USE] = 0
     if locks:
+        raised = stack_words(3)  # no function may be called while an exception is set
+        fetch_exception(raised, raised + 1, raised + 2)
         returns_true(step[at.UNLOCK])
-    return call_with(step[at.EXPLAIN_FAILURE], feed_dict) if failed else 1
+        restore_exception(raised[0], raised[1], raised[2])
+    if status == at.CHECK_FAILED:
+        return call_with(step[at.EXPLAIN_FAILURE], feed_dict)
+    return 1 if status == at.RUNNING else 0
 
 
 @njit

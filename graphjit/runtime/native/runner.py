@@ -13,6 +13,7 @@ from graphjit.codegen.system import (
     atomic_store,
     c_call,
     c_function,
+    c_int,
     compare_exchange,
     exchange,
     fence,
@@ -26,6 +27,7 @@ from graphjit.codegen.system import (
 )
 from graphjit.runtime import layout as at
 
+WORK_BETWEEN_POLLS = 500_000_000  # about 5 ms
 SPINS_BEFORE_YIELDING = 256
 SPINS_BEFORE_SLEEPING = 40 * SPINS_BEFORE_YIELDING
 
@@ -33,6 +35,8 @@ SPINS_BEFORE_SLEEPING = 40 * SPINS_BEFORE_YIELDING
 FIELD_BITS = 28
 FIELD = (1 << FIELD_BITS) - 1
 
+ensure_gil, restore_gil = c_function("PyGILState_Ensure"), c_function("PyGILState_Release")
+call_python, decref = c_function("PyObject_CallNoArgs"), c_function("Py_DecRef")
 sched_yield = c_function("sched_yield")
 start_thread = c_function("PyThread_start_new_thread")
 new_lock = c_function("PyThread_allocate_lock")
@@ -41,17 +45,20 @@ release = c_function("PyThread_release_lock")
 
 
 @njit
-def run_tasks(first: Word, frame: Word, pool: Word) -> Word:
-    """Runs until the end, or until a check has failed. Gives the status."""
-    bases, task = words(frame), words(first)
-    status = words(bases[at.IN_STATUS])
+def run_tasks(table: Word, frame: Word) -> Word:
+    """Runs until the end, or until the status changes. Gives the status."""
+    bases, task, pool = words(frame), words(table) + words(table)[at.TASKS], words(table)[at.POOL]
+    status, work = words(bases[at.IN_STATUS]), 0
     mode = flush_denormals()
-    while task[at.KIND] != at.END and status[0] == 0:
+    while task[at.KIND] != at.END and status[0] == at.RUNNING:
         step = task[at.NEXT]
         if task[at.KIND] == at.JUMP_UNLESS:
             flag = task + at.TASK_WORDS
             if read_byte(bases[flag[at.BASE]] + flag[at.OFFSET]) == 0:
                 step = task[at.TARGET]
+            work += task[at.TRIP_WORK]
+            if work >= WORK_BETWEEN_POLLS:
+                status[0], work = poll(words(table)[at.POLL], mode), 0
         elif task[at.THREADS] > 1 and compare_exchange(words(pool) + at.OWNED, 0, 1):
             share_chunks(task, frame, pool)
             atomic_store(words(pool) + at.OWNED, 0)
@@ -61,6 +68,18 @@ def run_tasks(first: Word, frame: Word, pool: Word) -> Word:
         task += step
     set_float_mode(mode)
     return status[0]
+
+
+@njit
+def poll(function: Word, mode: Word) -> Word:
+    """Calls into Python, in the caller's float mode. Gives the new status."""
+    set_float_mode(mode)
+    held = ensure_gil()
+    result = call_python(function)
+    decref(result)
+    restore_gil(c_int(held))
+    flush_denormals()
+    return at.RUNNING if result else at.INTERRUPTED
 
 
 @njit
@@ -181,6 +200,7 @@ def start_workers(shared: Word, threads: Word) -> None:
 
 FUNCTIONS = [
     run_tasks,
+    poll,
     run_chunk,
     share_chunks,
     take_chunks,
