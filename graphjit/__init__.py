@@ -1,6 +1,9 @@
 """A JIT compiler for TensorFlow 1 graphs."""
 
 from graphjit import errors as errors
+from graphjit import initializers as initializers
+from graphjit import random as random
+from graphjit import train as train
 from graphjit.errors import OpError as OpError
 from graphjit.graph import dtypes as dtypes
 from graphjit.graph import nest as nest
@@ -16,10 +19,16 @@ from graphjit.ops.basic import *
 from graphjit.ops.checks import *
 from graphjit.ops.control import *
 from graphjit.ops.gradients import *
+from graphjit.ops.initializers import *
+from graphjit.ops.linalg import *
 from graphjit.ops.math import *
+from graphjit.ops.random import *
 from graphjit.ops.slices import *
+from graphjit.ops.sparse import *
 from graphjit.ops.state import *
 from graphjit.ops.static import *
+from graphjit.ops.templates import *
+from graphjit.ops.variable_scopes import *
 from graphjit.ops.variables import *
 from graphjit.session.config import *
 from graphjit.session.session import *

@@ -1,0 +1,47 @@
+"""Turns random 32-bit words into numbers, as TensorFlow does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import ml_dtypes
+import numpy as np
+
+from graphjit import ir
+from graphjit.graph import dtypes
+from graphjit.graph.dtypes import DType
+
+
+def numbered(shape: ir.Shape) -> ir.Node:
+    """The row-major index of each element."""
+    return ir.reshape(ir.iota(ir.size_of(shape), np.uint64), shape)
+
+
+def words_in(dtype: DType) -> int:
+    return 2 if dtype.size == 8 else 1
+
+
+def joined(low: ir.Node, high: ir.Node) -> ir.Node:
+    shifted = ir.apply("shift_left", ir.cast(high, np.uint64), 32)
+    return ir.apply("or", shifted, ir.cast(low, np.uint64))
+
+
+def uniform(words: Sequence[ir.Node], dtype: DType) -> ir.Node:
+    """A number in [0, 1): the low bits fill the fraction of a float in [1, 2)."""
+    bits = joined(words[1], words[0]) if len(words) == 2 else words[0]
+    bits = ir.cast(bits, np.dtype(f"u{dtype.size}"))
+    fraction = ir.apply("and", bits, 2 ** ml_dtypes.finfo(dtype.numpy).nmant - 1)
+    one = np.ones((), dtype.numpy).view(bits.dtype)
+    return ir.apply("subtract", ir.bitcast(ir.apply("or", fraction, one), dtype.numpy), 1)
+
+
+def normal_pair(words: Sequence[ir.Node]) -> tuple[ir.Node, ir.Node]:
+    """Two normals by the Box-Muller transform: float32 from two words, float64 from four."""
+    half = len(words) // 2
+    dtype = dtypes.float64 if half == 2 else dtypes.float32
+    logarithm = ir.apply("log", ir.apply("maximum", uniform(words[:half], dtype), 1e-7))
+    radius = ir.apply("sqrt", ir.apply("multiply", logarithm, -2))
+    angle = ir.apply("multiply", uniform(words[half:], dtype), 2 * math.pi)
+    sine, cosine = ir.apply("sin", angle), ir.apply("cos", angle)
+    return ir.apply("multiply", radius, sine), ir.apply("multiply", radius, cosine)

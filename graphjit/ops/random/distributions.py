@@ -1,0 +1,259 @@
+"""Tensors of random numbers. Uniforms and normals are elementwise, so they fuse with any reader."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from graphjit import ir
+from graphjit.graph import dtypes
+from graphjit.graph.dtypes import FLOATS, INDICES, DType, as_dtype
+from graphjit.graph.shapes import Sizes, with_rank
+from graphjit.graph.tensor import Tensor
+from graphjit.ops import array, math
+from graphjit.ops.composite import composite
+from graphjit.ops.context import Context, HostContext
+from graphjit.ops.definition import OpDef, convert_to_tensor, no_gradient
+from graphjit.ops.random import bits
+from graphjit.ops.random.streams import BLOCKS_PER_OUTPUT, HostStream, Stream, seed_attrs
+from graphjit.ops.static import shape_from_value
+
+__all__ = ["random_gamma", "random_normal", "random_poisson", "random_uniform", "truncated_normal"]
+
+_GROUPS_AT_ONCE = 16384  # few enough for NumPy's temporaries to stay in the cache
+
+
+def _checked_shape(rank: int, extents: Sequence[ir.Extent]) -> Any:
+    if rank != 1 or any(extent < 0 for extent in extents):
+        raise ir.ShapeError(f"{ir.show_shape(tuple(extents))} is not a vector of sizes")
+    return tuple(extents)
+
+
+def _draws(ctx: Context, shape: ir.Node, **seeds: int) -> tuple[Stream, ir.Node]:
+    """The op's stream, and the index of each of its outputs."""
+    index = bits.numbered(_checked_shape(shape.rank, ctx.extents(shape)))
+    return Stream(ctx, index.size, **seeds), index
+
+
+def _lower_uniform(ctx: Context, shape: ir.Node, *, dtype: DType, **seeds: int) -> ir.Node:
+    stream, index = _draws(ctx, shape, **seeds)
+    return bits.uniform(stream.words(index, bits.words_in(dtype)), dtype)
+
+
+def _lower_uniform_int(
+    ctx: Context, shape: ir.Node, low: ir.Node, high: ir.Node, **seeds: int
+) -> ir.Node:
+    if low.rank or high.rank:
+        raise ir.ShapeError("minval and maxval must be scalars")
+    stream, index = _draws(ctx, shape, **seeds)
+    ordered = ir.broadcast_to(ir.apply("less", low, high), [min(index.size, 1)])
+    ctx.check(ordered, lambda _, a, b: f"Need minval < maxval, got {a} >= {b}", low, high)
+    words = stream.words(index, low.dtype.itemsize // 4)
+    draw = bits.joined(*words) if len(words) == 2 else words[0]
+    span = ir.bitcast(ir.apply("subtract", high, low), draw.dtype)
+    return ir.apply("add", low, ir.bitcast(ir.apply("remainder", draw, span), low.dtype))
+
+
+def _uniform_int_shape(shape: Tensor, low: Tensor, high: Tensor, **seeds: int) -> Sizes:
+    with_rank(low.sizes, 0)
+    with_rank(high.sizes, 0)
+    return shape_from_value(shape)
+
+
+def _lower_normal(ctx: Context, shape: ir.Node, *, dtype: DType, **seeds: int) -> ir.Node:
+    stream, index = _draws(ctx, shape, **seeds)
+    words = stream.words(ir.apply("shift_right", index, 1), 2 * bits.words_in(dtype))
+    is_even = ir.apply("equal", ir.apply("and", index, 1), 0)
+    return ir.cast(ir.apply("select", is_even, *bits.normal_pair(words)), dtype.numpy)
+
+
+def _normals(blocks: ir.Array, dtype: DType) -> ir.Array:
+    """The normals that each row of four words gives."""
+    columns = list(blocks.reshape(-1, 2 * bits.words_in(dtype)).T)
+    words = tuple(ir.parameter("word", column.shape, np.uint32) for column in columns)
+    pair, _ = ir.interpret(ir.Program(words, bits.normal_pair(words)), columns, (), {})
+    return np.stack(pair, 1).reshape(len(blocks), -1)
+
+
+def _truncated_groups(stream: HostStream, blocks: ir.Array, dtype: DType) -> ir.Array:
+    """For each of `blocks`, the first normals from there on that lie within two deviations."""
+    groups = _normals(stream.blocks(blocks), dtype)
+    width = groups.shape[1]
+    short = np.flatnonzero(functools.reduce(np.logical_or, (abs(groups) >= 2).T))
+    candidates = groups[short]
+    while short.size:
+        following = _normals(stream.blocks(blocks[short] + candidates.shape[1] // width), dtype)
+        candidates = np.hstack([candidates, following])
+        inside = abs(candidates) < 2
+        kept = inside.cumsum(1)
+        full = kept[:, -1] >= width
+        chosen = inside & (kept <= width) & full[:, None]
+        groups[short[full]] = candidates[chosen].reshape(-1, width)
+        short, candidates = short[~full], candidates[~full]
+    return groups
+
+
+def _host_draws(ctx: HostContext, shape: ir.Array, **seeds: int) -> tuple[HostStream, Any]:
+    sizes = _checked_shape(shape.ndim, shape.ravel().tolist())
+    return HostStream(ctx, BLOCKS_PER_OUTPUT * prod(sizes), **seeds), sizes
+
+
+def _truncated_normal(ctx: HostContext, shape: ir.Array, *, dtype: DType, **seeds: int) -> ir.Array:
+    stream, sizes = _host_draws(ctx, shape, **seeds)
+    count, width = prod(sizes), 4 // bits.words_in(dtype)
+    groups = np.empty((-(-count // width), width), dtype.numpy)
+    for first in range(0, len(groups), _GROUPS_AT_ONCE):
+        chunk = groups[first : first + _GROUPS_AT_ONCE]
+        blocks = np.arange(first, first + len(chunk)) * (width * BLOCKS_PER_OUTPUT // 4)
+        chunk[...] = _truncated_groups(stream, blocks, dtype)
+    return groups.ravel()[:count].reshape(sizes)
+
+
+def _for_each_parameter(draw: Callable[..., Any]) -> Callable[..., ir.Array]:
+    """A host op that draws `shape` samples for each parameter. An invalid one gives NaN."""
+
+    def host(ctx: HostContext, shape: ir.Array, parameter: ir.Array, **attrs: Any) -> ir.Array:
+        stream, sizes = _host_draws(ctx, shape, seed=attrs["seed"], seed2=attrs["seed2"])
+        valid = (parameter >= 0) & (parameter < 2.0**62)
+        safe = np.where(valid, parameter, 1).astype(np.float64)
+        samples = draw(stream.generator(), safe, sizes + parameter.shape)
+        return np.where(valid, samples, np.where(parameter > 0, parameter, np.nan))
+
+    return host
+
+
+def _samples_shape(shape: Tensor, parameter: Tensor, **attrs: Any) -> Sizes:
+    sizes = shape_from_value(shape)
+    return None if sizes is None or parameter.sizes is None else sizes + parameter.sizes
+
+
+def _standard(type: str, **engine: Any) -> OpDef:
+    return OpDef(
+        type,
+        inputs={"shape": "T"},
+        dtypes={"T": INDICES, "dtype": FLOATS},
+        output="dtype",
+        shape=shape_from_value,
+        gradient=no_gradient,
+        stateful=True,
+        **engine,
+    )
+
+
+RandomUniform = _standard("RandomUniform", lower=_lower_uniform)
+RandomStandardNormal = _standard("RandomStandardNormal", lower=_lower_normal)
+TruncatedNormal = _standard("TruncatedNormal", host=_truncated_normal)
+RandomUniformInt = OpDef(
+    "RandomUniformInt",
+    inputs={"shape": "T", "minval": "Tout", "maxval": "Tout"},
+    dtypes={"T": INDICES, "Tout": INDICES},
+    output="Tout",
+    shape=_uniform_int_shape,
+    lower=_lower_uniform_int,
+    stateful=True,
+)
+RandomGamma = OpDef(
+    "RandomGamma",
+    inputs={"shape": "S", "alpha": "T"},
+    dtypes={"S": INDICES, "T": FLOATS},
+    shape=_samples_shape,
+    host=_for_each_parameter(lambda generator, *args: generator.standard_gamma(*args)),
+    stateful=True,
+)
+RandomPoisson = OpDef(
+    "RandomPoissonV2",
+    inputs={"shape": "S", "rate": "R"},
+    dtypes={"S": INDICES, "R": FLOATS | INDICES, "dtype": FLOATS | INDICES},
+    output="dtype",
+    shape=_samples_shape,
+    host=_for_each_parameter(lambda generator, *args: generator.poisson(*args)),
+    gradient=no_gradient,
+    stateful=True,
+)
+
+
+def _as_shape(shape: Any) -> Tensor:
+    return convert_to_tensor(shape, name="shape", preferred_dtype=dtypes.int32)
+
+
+@composite("random_uniform")
+def random_uniform(
+    shape: Any,
+    minval: Any = 0,
+    maxval: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Numbers in [minval, maxval)."""
+    dtype = as_dtype(dtype).base_dtype
+    if dtype not in FLOATS | INDICES:
+        raise ValueError(f"random_uniform gives floats, int32 or int64, not {dtype.name}")
+    if maxval is None and dtype.is_integer:
+        raise ValueError("random_uniform needs a maxval to draw integers")
+    shape, maxval = _as_shape(shape), 1 if maxval is None else maxval
+    # TF leaves out the arithmetic that the default bounds do not need, and names its result so.
+    from_zero = dtype.is_floating and type(minval) is int and minval == 0
+    if from_zero and type(maxval) is int and maxval == 1:
+        return RandomUniform(shape, dtype=dtype, **seed_attrs(seed))
+    low, high = convert_to_tensor(minval, dtype, "min"), convert_to_tensor(maxval, dtype, "max")
+    if dtype.is_integer:
+        return RandomUniformInt(shape, low, high, name=name, **seed_attrs(seed))
+    unit = RandomUniform(shape, dtype=dtype, **seed_attrs(seed))
+    return math.multiply(unit, high) if from_zero else math.add(unit * (high - low), low, name)
+
+
+def _normal(definition: OpDef, default_name: str) -> Callable[..., Tensor]:
+    @composite(default_name)
+    def normal(
+        shape: Any,
+        mean: Any = 0.0,
+        stddev: Any = 1.0,
+        dtype: Any = dtypes.float32,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        shape, dtype = _as_shape(shape), as_dtype(dtype).base_dtype
+        mean = convert_to_tensor(mean, dtype, "mean")
+        stddev = convert_to_tensor(stddev, dtype, "stddev")
+        return math.add(definition(shape, dtype=dtype, **seed_attrs(seed)) * stddev, mean, name)
+
+    normal.__name__ = normal.__qualname__ = default_name
+    return normal
+
+
+random_normal = _normal(RandomStandardNormal, "random_normal")
+truncated_normal = _normal(TruncatedNormal, "truncated_normal")
+
+
+@composite("random_gamma")
+def random_gamma(
+    shape: Any,
+    alpha: Any,
+    beta: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`shape` samples for each pair of a concentration `alpha` and a rate `beta`."""
+    alpha = convert_to_tensor(alpha, dtype, "alpha")
+    beta = convert_to_tensor(1 if beta is None else beta, dtype, "beta")
+    standard = RandomGamma(_as_shape(shape), alpha + array.zeros_like(beta), **seed_attrs(seed))
+    # A small concentration underflows to 0, which lies outside the distribution's support.
+    return math.maximum(np.finfo(alpha.dtype.numpy).tiny, standard / beta)
+
+
+@composite("random_poisson")
+def random_poisson(
+    lam: Any,
+    shape: Any,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`shape` samples for each rate in `lam`."""
+    return RandomPoisson(_as_shape(shape), lam, dtype=as_dtype(dtype), **seed_attrs(seed))

@@ -1,0 +1,6 @@
+"""Sparse tensors."""
+
+from graphjit.ops.sparse.arithmetic import *
+from graphjit.ops.sparse.arranging import *
+from graphjit.ops.sparse.dense import *
+from graphjit.ops.sparse.tensor import *
