@@ -1,0 +1,7 @@
+"""tf.metrics: measures that accumulate over batches, in local variables.
+
+Each gives two tensors: its value so far, and an update that takes in one more batch.
+"""
+
+from graphjit.metrics.classes import *
+from graphjit.metrics.means import *

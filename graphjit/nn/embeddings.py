@@ -1,0 +1,65 @@
+"""Looks up rows of a table of embeddings, which may be split into shards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphjit.graph import dtypes
+from graphjit.graph.tensor import Tensor
+from graphjit.ops import array, math
+from graphjit.ops.basic import identity
+from graphjit.ops.composite import composite
+from graphjit.ops.definition import convert_to_tensor
+
+__all__ = ["embedding_lookup"]
+
+
+@composite("embedding_lookup")
+def embedding_lookup(
+    params: Any,
+    ids: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    validate_indices: bool = True,
+    max_norm: Any = None,
+) -> Tensor:
+    """The rows `ids` of `params`, each shortened to `max_norm` if that is given.
+
+    `params` may be a list of shards. With "mod" the ids are dealt to them in turn, and with "div"
+    each has a run of consecutive ids. Ids are always checked, whatever `validate_indices` is.
+    """
+    shards = params if isinstance(params, list) else [params]
+    if params is None or not shards:
+        raise ValueError("params must hold at least one tensor")
+    ids = convert_to_tensor(ids, name="ids")
+    if len(shards) == 1:
+        rows = array.gather(shards[0], ids, name=name)
+    else:
+        rows = _from_shards([convert_to_tensor(shard) for shard in shards], ids, partition_strategy)
+    if max_norm is not None:
+        rows = math.clip_by_norm(rows, max_norm, math.range(array.rank(ids), array.rank(rows)))
+    return identity(rows)
+
+
+def _from_shards(shards: Sequence[Tensor], ids: Tensor, strategy: str) -> Tensor:
+    flat = array.reshape(ids, [-1])
+    owners, rows = _locate(shards, flat, strategy)
+    owners = math.cast(owners, dtypes.int32)
+    places = array.dynamic_partition(math.range(array.size(flat)), owners, len(shards))
+    wanted = array.dynamic_partition(rows, owners, len(shards))
+    found = array.dynamic_stitch(places, list(map(array.gather, shards, wanted)))
+    return array.reshape(found, array.concat([array.shape(ids), array.shape(shards[0])[1:]], 0))
+
+
+def _locate(shards: Sequence[Tensor], ids: Tensor, strategy: str) -> tuple[Tensor, Tensor]:
+    """The shard of each id, and its row there."""
+    count = len(shards)
+    if strategy == "mod":
+        return ids % count, ids // count
+    if strategy != "div":
+        raise ValueError(f'partition_strategy must be "mod" or "div", not {strategy!r}')
+    total = math.add_n([array.shape(shard, out_type=ids.dtype)[0] for shard in shards])
+    least, longer = total // count, total % count  # the first `longer` shards have a row more
+    owners = math.maximum(ids // (least + 1), (ids - longer) // math.maximum(least, 1))
+    return owners, ids - owners * least - math.minimum(owners, longer)

@@ -1,0 +1,1 @@
+"""The ops of neural networks. `graphjit.nn` builds TensorFlow's functions from them."""

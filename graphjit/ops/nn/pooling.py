@@ -1,0 +1,261 @@
+"""Pooling: the maximum or the mean of each window, and the morphological dilation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from graphjit import ir
+from graphjit.errors import UnimplementedError
+from graphjit.graph import dtypes
+from graphjit.graph.dtypes import FLOATS, INDICES, REALS
+from graphjit.graph.shapes import Sizes, merge_size, with_rank
+from graphjit.graph.tensor import Operation, Tensor
+from graphjit.ops import array
+from graphjit.ops.context import Context
+from graphjit.ops.definition import OpDef
+from graphjit.ops.nn.precision import widened
+from graphjit.ops.nn.sliding import Sliding
+from graphjit.ops.nn.windows import Windows
+from graphjit.ops.static import shape_from_value
+
+_TIE_3D = 1e-5  # in three dimensions, TensorFlow sends a gradient to all that are this near the top
+
+
+def _pooled_shape(x: Tensor, *_: Tensor, **attrs: Any) -> Sizes:
+    sliding = Sliding(**attrs)
+    batch, *lengths = sliding.arranged_sizes(x.sizes)
+    return sliding.restored([batch, *sliding.counts(lengths, sliding.arranged(attrs["ksize"])[1:])])
+
+
+def _pooling(ctx: Context, shape: ir.Shape, attrs: dict[str, Any]) -> tuple[Sliding, Windows]:
+    sliding = Sliding(**attrs)
+    lengths, taps = sliding.arranged(shape), sliding.arranged(attrs["ksize"])
+    if taps[0] != 1:
+        raise ctx.error("pooling along the batch is not supported", UnimplementedError)
+    if taps[-1] != 1 and (sliding.strides[-1] != taps[-1] or lengths[-1] % taps[-1]):
+        message = "windows along the channels must divide them evenly, without overlap"
+        raise ctx.error(message, UnimplementedError)
+    pairs = zip(sliding.paddings, taps, strict=True)
+    if any(isinstance(amounts, tuple) and max(amounts) >= size for amounts, size in pairs):
+        raise ctx.error("the padding must be smaller than the window")
+    end = -1 if taps[-1] == 1 else None
+    return sliding, sliding.windows(ctx, lengths[1:end], taps[1:end])
+
+
+def _inside(windows: Windows, x: ir.Node, dtype: Any) -> ir.Node:
+    """1 for the taps that read `x` and 0 for those that read padding, ready to broadcast."""
+    channels = (1,) * (x.rank - 1 - len(windows.slides))
+    return windows.of(ir.full((1, *windows.lengths, *channels), 1, dtype))
+
+
+# The maximum
+
+
+def _lowest(x: ir.Node) -> Any:
+    return np.iinfo(x.dtype).min if x.dtype.kind in "iu" else ml_dtypes.finfo(x.dtype).min
+
+
+def _maximum(windows: Windows, x: ir.Node) -> ir.Node:
+    # TensorFlow starts from the lowest finite number and takes what is greater, so never a NaN.
+    lowest = _lowest(x)
+    taps = windows.of(x, lowest)
+    taps = ir.apply("select", ir.apply("less", lowest, taps), taps, lowest)
+    return ir.reduce("maximum", taps, windows.tap_axes)
+
+
+def _first(windows: Windows, chosen: ir.Node) -> ir.Node:
+    """Keeps only the first true tap of each window."""
+    count = ir.size_of(windows.taps)
+    channels = (1,) * (chosen.rank - windows.tap_axes.stop)
+    order = ir.reshape(ir.iota(count), (*windows.taps, *channels))
+    first = ir.reduce("minimum", ir.apply("select", chosen, order, count), windows.tap_axes)
+    return ir.apply("equal", order, windows.at_every_tap(first))
+
+
+def _winners(windows: Windows, x: ir.Node) -> ir.Node:
+    """For each tap, whether it is the one whose value its window takes."""
+    top, taps = windows.at_every_tap(_maximum(windows, x)), windows.of(x, _lowest(x))
+    if len(windows.slides) == 3 and x.rank == 5:
+        return ir.apply("less", ir.apply("subtract", widened(top), widened(taps)), _TIE_3D)
+    highest = ir.apply("equal", top, taps)
+    if windows.is_padded and x.dtype.kind in "iu":  # the least integer can tie with the padding
+        highest = ir.apply("and", highest, _inside(windows, x, bool))
+    return _first(windows, highest)
+
+
+def _at_winners(windows: Windows, winners: ir.Node, values: ir.Node) -> ir.Node:
+    return ir.reduce("add", ir.apply("select", winners, windows.of(values), 0), windows.tap_axes)
+
+
+def _to_winners(windows: Windows, winners: ir.Node, grad: ir.Node) -> ir.Node:
+    return ir.apply("select", winners, windows.at_every_tap(grad), 0)
+
+
+def _lower_max(ctx: Context, x: ir.Node, **attrs: Any) -> ir.Node:
+    sliding, windows = _pooling(ctx, x.shape, attrs)
+    return sliding.restored_node(_maximum(windows, sliding.arranged_node(x)))
+
+
+def _lower_max_grad(ctx: Context, x: ir.Node, y: ir.Node, grad: ir.Node, **attrs: Any) -> ir.Node:
+    sliding, windows = _pooling(ctx, x.shape, attrs)
+    winners = _winners(windows, sliding.arranged_node(x))
+    taps = _to_winners(windows, winners, sliding.arranged_node(grad))
+    return sliding.restored_node(windows.spread(taps))
+
+
+def _lower_max_grad_grad(
+    ctx: Context, x: ir.Node, y: ir.Node, grad: ir.Node, **attrs: Any
+) -> ir.Node:
+    sliding, windows = _pooling(ctx, x.shape, attrs)
+    winners = _winners(windows, sliding.arranged_node(x))
+    return sliding.restored_node(_at_winners(windows, winners, sliding.arranged_node(grad)))
+
+
+def _lower_argmax(ctx: Context, x: ir.Node, **attrs: Any) -> tuple[ir.Node, ir.Node]:
+    _, windows = _pooling(ctx, x.shape, attrs)
+    numbered = x.shape if attrs["include_batch_in_index"] else (1, *x.shape[1:])
+    places = ir.reshape(ir.iota(ir.size_of(numbered), attrs["Targmax"].numpy), numbered)
+    return _maximum(windows, x), _at_winners(windows, _winners(windows, x), places)
+
+
+def _max_pool(name: str) -> OpDef:
+    """The op, with its gradient and the gradient of that, which are each other's gradients."""
+
+    def through(adjoint: str) -> Any:
+        def gradient(op: Operation, grad: Tensor) -> tuple[Tensor, None, Tensor]:
+            x, y, _ = op.inputs
+            return array.zeros_like(x), None, backward[adjoint](x, y, grad, **op.attrs)
+
+        return gradient
+
+    inputs = {"orig_input": "T", "orig_output": "T", "grad": "T"}
+    backward: dict[str, OpDef] = {
+        "Grad": OpDef(
+            f"{name}Grad", inputs=inputs, lower=_lower_max_grad, gradient=through("GradGrad")
+        ),
+        "GradGrad": OpDef(
+            f"{name}GradGrad",
+            inputs=inputs,
+            shape=_pooled_shape,
+            lower=_lower_max_grad_grad,
+            gradient=through("Grad"),
+        ),
+    }
+    return OpDef(
+        name,
+        inputs={"input": "T"},
+        dtypes={"T": REALS},
+        shape=_pooled_shape,
+        lower=_lower_max,
+        gradient=lambda op, grad, *_: backward["Grad"](*op.inputs, op.outputs[0], grad, **op.attrs),
+    )
+
+
+MaxPool, MaxPool3D = _max_pool("MaxPool"), _max_pool("MaxPool3D")
+MaxPoolWithArgmax = OpDef(
+    "MaxPoolWithArgmax",
+    inputs={"input": "T"},
+    dtypes={"T": REALS, "Targmax": INDICES},
+    outputs=("T", "Targmax"),
+    shape=lambda x, **attrs: [_pooled_shape(x, **attrs)] * 2,
+    lower=_lower_argmax,
+    gradient=MaxPool.gradient,
+)
+
+
+# The mean
+
+
+def _shared_out(windows: Windows, y: ir.Node) -> ir.Node:
+    """Divides each window's value by the number of its taps that are not padding."""
+    if not windows.is_padded:
+        return ir.apply("divide", y, ir.size_of(windows.taps))
+    return ir.apply("divide", y, ir.reduce("add", _inside(windows, y, y.dtype), windows.tap_axes))
+
+
+def _lower_mean(ctx: Context, x: ir.Node, **attrs: Any) -> ir.Node:
+    sliding, windows = _pooling(ctx, x.shape, attrs)
+    total = ir.reduce("add", widened(windows.of(sliding.arranged_node(x))), windows.tap_axes)
+    return sliding.restored_node(ir.cast(_shared_out(windows, total), x.dtype))
+
+
+def _lower_mean_grad(ctx: Context, shape: ir.Node, grad: ir.Node, **attrs: Any) -> ir.Node:
+    sliding, windows = _pooling(ctx, ctx.extents(shape), attrs)
+    shares = _shared_out(windows, sliding.arranged_node(grad))
+    return sliding.restored_node(windows.spread(windows.at_every_tap(shares)))
+
+
+def _mean_pool(name: str) -> OpDef:
+    backward: OpDef = OpDef(
+        f"{name}Grad",
+        inputs={"orig_input_shape": dtypes.int32, "grad": "T"},
+        shape=lambda shape, grad, **_: shape_from_value(shape),
+        lower=_lower_mean_grad,
+        gradient=lambda op, grad: (None, forward(grad, **op.attrs)),
+    )
+    forward: OpDef = OpDef(
+        name,
+        inputs={"value": "T"},
+        dtypes={"T": FLOATS},
+        shape=_pooled_shape,
+        lower=_lower_mean,
+        gradient=lambda op, grad: backward(array.shape(op.inputs[0]), grad, **op.attrs),
+    )
+    return forward
+
+
+AvgPool, AvgPool3D = _mean_pool("AvgPool"), _mean_pool("AvgPool3D")
+
+
+# The dilation: a maximum over each window plus a filter
+
+
+def _dilation_shape(x: Tensor, filter: Tensor, *, rates: list[int], **attrs: Any) -> Sizes:
+    batch, *lengths, channels = with_rank(x.sizes, 4)
+    *taps, depth = with_rank(filter.sizes, 3)
+    counts = Sliding(dilations=rates, **attrs).counts(lengths, taps)
+    return (batch, *counts, merge_size(channels, depth))
+
+
+def _raised(
+    ctx: Context, x: ir.Node, filter: ir.Node, *, rates: list[int], **attrs: Any
+) -> tuple[Windows, ir.Node]:
+    if (x.rank, filter.rank) != (4, 3) or not ir.equal(x.shape[-1], filter.shape[-1]):
+        shapes = f"{ir.show_shape(x.shape)} by {ir.show_shape(filter.shape)}"
+        raise ir.ShapeError(f"cannot dilate {shapes}")
+    windows = Sliding(dilations=rates, **attrs).windows(ctx, x.shape[1:3], filter.shape[:2])
+    return windows, ir.apply("add", windows.of(x, -np.inf), filter)
+
+
+def _lower_dilation(ctx: Context, x: ir.Node, filter: ir.Node, **attrs: Any) -> ir.Node:
+    windows, taps = _raised(ctx, x, filter, **attrs)
+    return ir.reduce("maximum", taps, windows.tap_axes)
+
+
+def _lower_dilation_grad(
+    ctx: Context, x: ir.Node, filter: ir.Node, grad: ir.Node, **attrs: Any
+) -> tuple[ir.Node, ir.Node]:
+    windows, taps = _raised(ctx, x, filter, **attrs)
+    top = windows.at_every_tap(ir.reduce("maximum", taps, windows.tap_axes))
+    shares = _to_winners(windows, _first(windows, ir.apply("equal", top, taps)), grad)
+    return windows.spread(shares), ir.reduce("add", shares, range(windows.tap_axes.start))
+
+
+Dilation2DGrad = OpDef(
+    "Dilation2DGrad",
+    inputs={"input": "T", "filter": "T", "out_backprop": "T"},
+    outputs=("T", "T"),
+    shape=lambda x, filter, grad, **_: (x.sizes, filter.sizes),
+    lower=_lower_dilation_grad,
+)
+Dilation2D = OpDef(
+    "Dilation2D",
+    inputs={"input": "T", "filter": "T"},
+    dtypes={"T": FLOATS},
+    shape=_dilation_shape,
+    lower=_lower_dilation,
+    gradient=lambda op, grad: Dilation2DGrad.many(*op.inputs, grad, **op.attrs),
+)
