@@ -1,56 +1,65 @@
-"""The transcendental functions of the kernel language."""
+"""Calls the C library lane by lane, for what has no approximation of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 
-from graphjit.codegen.lanes import BUILTINS, FLOAT32, Lanes, alike, builtin, call, pack
-from graphjit.codegen.vector_math.integers import integer_power
+from graphjit.codegen.arithmetic import any_lane, select
+from graphjit.codegen.lanes import (
+    FLOAT32,
+    INT64,
+    Lanes,
+    Pointer,
+    alike,
+    builder,
+    call,
+    constant,
+    llvm_type,
+    repeat,
+)
+from graphjit.codegen.memory import read, write
 
 
-def by_libm(name: str) -> Callable[..., Lanes]:
-    def each_lane(*operands: Lanes) -> Lanes:
+def by_libm(name: str, *operands: Lanes) -> Lanes:
+    """A loop, so that the code is as short for 64 lanes as for one."""
+    values = alike(*operands)
+    dtype, code = values[0].dtype, builder()
+    with code.goto_entry_block():
+        rooms = [code.alloca(x.value.type) for x in values]
+    for x, room in zip(values, rooms, strict=True):
+        code.store(x.value, room)
+    arrays = [Pointer(code.bitcast(room, llvm_type(dtype).as_pointer()), dtype) for room in rooms]
+
+    def one_lane(lane: Lanes, nothing: list[Lanes]) -> list[Lanes]:
+        arguments = (read(array, lane).value for array in arrays)
+        result = call(f"{name}f" if dtype == FLOAT32 else name, llvm_type(dtype), *arguments)
+        write(arrays[0], lane, Lanes(result, dtype))
+        return nothing
+
+    repeat(constant(values[0].width, INT64), [], one_lane)
+    return values[0].holding(code.load(rooms[0]))
+
+
+def libm_where(rare: Lanes, name: str, x: Lanes, usual: Lanes) -> Lanes:
+    """`usual`, but the library's value of `x` in the `rare` lanes."""
+    code = builder()
+    before = code.block
+    with code.if_then(any_lane(rare).value, likely=False):
+        mended, after = select(rare, by_libm(name, x), usual), code.block
+    merged = code.phi(usual.value.type)
+    merged.add_incoming(usual.value, before)
+    merged.add_incoming(mended.value, after)
+    return usual.holding(merged)
+
+
+def float32_only(function: Callable[..., Lanes]) -> Callable[..., Lanes]:
+    """Leaves float64 to the library's function of the same name."""
+
+    @wraps(function)
+    def choose(*operands: Lanes) -> Lanes:
         values = alike(*operands)
-        symbol = f"{name}f" if values[0].dtype == FLOAT32 else name
-        lanes = ([x.lane(index) for x in values] for index in range(values[0].width))
-        return pack(
-            [xs[0].holding(call(symbol, xs[0].value.type, *(x.value for x in xs))) for xs in lanes]
-        )
+        is_narrow = values[0].dtype == FLOAT32
+        return function(*values) if is_narrow else by_libm(function.__name__, *values)
 
-    return each_lane
-
-
-for _name in [
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "erf",
-    "erfc",
-    "lgamma",
-]:
-    BUILTINS[_name] = by_libm(_name)
-
-
-@builtin
-def sigmoid(x: Lanes) -> Lanes:
-    return 1 / (1 + BUILTINS["exp"](-x))
-
-
-@builtin
-def power(a: Lanes, b: Lanes) -> Lanes:
-    x, y = alike(a, b)
-    return by_libm("pow")(x, y) if x.dtype.kind == "f" else integer_power(x, y)
+    return choose

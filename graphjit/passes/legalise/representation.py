@@ -46,10 +46,10 @@ class Representation(ABC):
                 return new
 
         def value_of(node: Node) -> Any:
-            if node.primitive is prim.cond:
+            if "branches" in node.params:
                 branches = tuple(map(self.rewrite, node.params["branches"]))
                 inputs = tuple(map(packed, node.inputs))
-                return replace(node, inputs=inputs, params={"branches": branches})
+                return replace(node, inputs=inputs, params={**node.params, "branches": branches})
             if node.primitive is prim.check:  # only the interpreter reads the details
                 return node.with_inputs([values[node.inputs[0]]])
             operands = [values[x] for x in node.inputs]
