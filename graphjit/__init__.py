@@ -1,11 +1,11 @@
 """A JIT compiler for TensorFlow 1 graphs."""
 
 from graphjit import errors as errors
+from graphjit import initializers as initializers
 from graphjit import layers as layers
 from graphjit import losses as losses
 from graphjit import metrics as metrics
 from graphjit import nn as nn
-from graphjit import initializers as initializers
 from graphjit import random as random
 from graphjit import train as train
 from graphjit.errors import OpError as OpError

@@ -25,6 +25,10 @@ from typing import Any, ClassVar
 ) = range(17)
 
 
+class InaccessibleTensorError(ValueError):
+    """A tensor is used outside the subgraph that it belongs to."""
+
+
 class OpError(Exception):
     """An op failed while running. `op` is the Operation, where one is to blame."""
 

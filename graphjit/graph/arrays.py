@@ -32,9 +32,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
 def as_strings(value: Any) -> Array:
     """An array of `bytes` objects. NumPy's own string types would drop trailing zero bytes."""
     items = np.array(value, object)
-    strings = np.empty(items.shape, object)
-    strings.flat = [_as_bytes(item) for item in items.flat]
-    return strings
+    return np.array([_as_bytes(item) for item in items.flat], object).reshape(items.shape)
 
 
 def _as_bytes(item: Any) -> bytes:

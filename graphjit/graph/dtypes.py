@@ -89,7 +89,7 @@ class DType:
 
     def _range(self) -> Any:
         if self.is_floating:
-            return ml_dtypes.finfo(self.numpy)
+            return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
         if self.is_integer:
             return np.iinfo(self.numpy)
         raise TypeError(f"{self.name} has no smallest or largest value")

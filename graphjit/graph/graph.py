@@ -54,6 +54,7 @@ class Graph:
         self._unfetchable: set[Operation] = set()
         self._consumers: dict[Tensor, list[Operation]] = {}
         self._consumers_indexed = 0
+        self._memos: dict[str, dict[Any, Any]] = {}
         self._lock = threading.RLock()
 
     # Operations
@@ -89,6 +90,10 @@ class Graph:
             self._consumers_indexed = len(self._operations)
             return list(self._consumers.get(tensor, ()))
 
+    def memo(self, purpose: str) -> dict[Any, Any]:
+        """A table of facts about this graph, which lives as long as it does."""
+        return self._memos.setdefault(purpose, {})
+
     def finalize(self) -> None:
         self.finalized = True
 
@@ -116,7 +121,7 @@ class Graph:
         element = obj._as_graph_element() if hasattr(obj, "_as_graph_element") else obj
         if not isinstance(element, allowed):
             raise TypeError(f"Cannot convert a {type(obj).__name__} into a {wanted}")
-        if element.graph is not self:  # type: ignore[attr-defined]
+        if element.graph is not self:
             raise ValueError(f"{element!r} is not an element of this graph")
         return element
 

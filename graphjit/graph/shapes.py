@@ -60,7 +60,8 @@ def broadcast_sizes(a: Sizes, b: Sizes) -> Sizes:
     if a == b or not b:
         return a
     a, b = (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
-    return tuple(n if m == 1 else m if n == 1 else merge_size(m, n) for m, n in zip(a, b))  # noqa: B905
+    pairs = zip(a, b, strict=True)
+    return tuple(n if m == 1 else m if n == 1 else merge_size(m, n) for m, n in pairs)
 
 
 def with_rank(sizes: Sizes, rank: int) -> tuple[Size, ...]:
@@ -137,8 +138,8 @@ class Dimension:
     __rfloordiv__ = _arithmetic(lambda a, b: b // a)
     __mod__ = _arithmetic(operator.mod)
     __rmod__ = _arithmetic(lambda a, b: b % a)
-    __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
-    __ne__ = _comparison(operator.ne)  # type: ignore[assignment]
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
     __lt__ = _comparison(operator.lt)
     __le__ = _comparison(operator.le)
     __gt__ = _comparison(operator.gt)

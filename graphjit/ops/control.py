@@ -150,7 +150,8 @@ def merge_gradients(branch: Branch, sides: Mapping[bool, Any], x: Tensor) -> Any
                 grad = array.zeros_like(x) if grad is None else convert_to_tensor(grad)
             elif grad is None:
                 rows = constant([], sparse[0].indices.dtype)
-                shape = array.shape(x, out_type=sparse[0].dense_shape.dtype)
+                shape = sparse[0].dense_shape
+                shape = None if shape is None else array.shape(x, out_type=shape.dtype)
                 grad = IndexedSlices(array.gather(x, rows), rows, shape)
             grads.append(_result_of(side, grad))
     with inside(branch.parent):
@@ -165,20 +166,19 @@ def case(
     strict: bool = False,
     name: str | None = "case",
 ) -> Any:
-    """The result of the first function whose predicate holds, or else of `default`."""
+    """The result of the first function whose predicate holds, else of `default` or the last."""
     items = pred_fn_pairs.items() if isinstance(pred_fn_pairs, Mapping) else pred_fn_pairs
     pairs = [(convert_to_tensor(predicate), function) for predicate, function in items]
+    if type(pred_fn_pairs) is dict:  # TensorFlow 1 dates from before dicts had an order
+        pairs.sort(key=lambda pair: pair[0].name)
     if not pairs and default is None:
         raise ValueError("tf.case needs a predicate or a default")
     guards = []
-    if exclusive or default is None:
+    if exclusive:
         count = math.reduce_sum(math.cast([predicate for predicate, _ in pairs], dtypes.int32))
-        if exclusive:
-            guards.append(Assert(count <= 1, ["More than one predicate of tf.case holds:", count]))
-        if default is None:
-            guards.append(Assert(count >= 1, ["No predicate of tf.case holds, and no default"]))
-            default = pairs.pop()[1]
+        guards.append(Assert(count <= 1, ["More than one predicate of tf.case holds:", count]))
+    choose = default or pairs.pop()[1]
     for predicate, function in reversed(pairs):
-        default = partial(cond, predicate, function, default, strict)
+        choose = partial(cond, predicate, function, choose, strict)
     with control_dependencies(guards):
-        return default()
+        return choose()

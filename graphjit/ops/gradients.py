@@ -159,7 +159,9 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
 
         def backward(op: Operation, *grads: Any) -> list[Any]:
             given = grads[: len(outputs)]
-            found = gradient(*given, variables=variables) if variables else (gradient(*given), [])
+            found: Any = (
+                gradient(*given, variables=variables) if variables else (gradient(*given), [])
+            )
             flat = nest.flatten(found[0])
             if len(flat) != len(inputs) or len(found[1]) != len(variables):
                 raise ValueError(f"{gradient} must give one gradient for each input and variable")

@@ -6,6 +6,7 @@ unknown integer, and the elements that come out as plain numbers are known.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def constant_value(value: Any) -> Any:
     if known is None:
         return None
     value.graph.prevent_feeding(value)
-    return known[()]
+    return known
 
 
 def get_static_value(tensor: Any, partial: bool = False) -> Any:
@@ -67,18 +68,20 @@ def _knowledge(root: Tensor) -> ir.Array | None:
     if root.op.definition is Const:
         value: ir.Array = root.op.attrs["value"]
         return value
-    if _is_pending(root):
-        for op in ir.postorder([root.op], lambda op: (x.op for x in op.inputs if _is_pending(x))):
-            for output, known in zip(op.outputs, _evaluate(op), strict=True):
-                vars(output)["_knowledge"] = known
-    return vars(root).get("_knowledge")
+    known = root.graph.memo("static values")
+
+    def pending(tensors: Iterable[Tensor]) -> list[Operation]:
+        return [x.op for x in tensors if x not in known and _can_be_static(x)]
+
+    for op in ir.postorder(pending([root]), lambda op: pending(op.inputs)):
+        known.update(zip(op.outputs, _evaluate(op), strict=True))
+    return known.get(root)
 
 
-def _is_pending(tensor: Tensor) -> bool:
+def _can_be_static(tensor: Tensor) -> bool:
     definition, count = tensor.op.definition, element_count(tensor.sizes)
     return (
-        "_knowledge" not in vars(tensor)
-        and definition is not Const
+        definition is not Const
         and definition.lower is not None
         and not (definition.stateful or definition.references)
         and count is not None

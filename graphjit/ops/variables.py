@@ -11,12 +11,13 @@ import numpy as np
 
 from graphjit import ir
 from graphjit.graph import dtypes
-from graphjit.graph.graph import get_default_graph, graph_of
+from graphjit.graph.graph import Graph, get_default_graph, graph_of
 from graphjit.graph.scopes import GraphKeys, get_collection, name_scope
 from graphjit.graph.shapes import as_sizes, merge_sizes
 from graphjit.graph.tensor import Operand, Operation, Tensor, session_for
 from graphjit.ops import state
 from graphjit.ops.basic import constant, group, identity
+from graphjit.ops.context import Context
 from graphjit.ops.control import Merge, cond
 from graphjit.ops.definition import OpDef, apply, convert_to_tensor
 from graphjit.ops.slices import IndexedSlices
@@ -218,10 +219,9 @@ class Variable(Operand):
         return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
 
 
-def _guarded(graph: Any) -> dict[Tensor, Tensor | Variable]:
+def _guarded(graph: Graph) -> dict[Tensor, Tensor | Variable]:
     """What takes the place of each tensor in an initial value. A variable's is made on demand."""
-    table: dict[Tensor, Tensor | Variable] = vars(graph).setdefault("_guarded_values", {})
-    return table
+    return graph.memo("guarded values")
 
 
 def _through_initialized_values(value: Tensor) -> Tensor:
@@ -289,7 +289,7 @@ initialize_all_variables = global_variables_initializer
 initialize_local_variables = local_variables_initializer
 
 
-def _lower_uninitialized_names(ctx: Any, *values: ir.Node | None) -> ir.Node:
+def _lower_uninitialized_names(ctx: Context, *values: ir.Node | None) -> ir.Node:
     pairs = zip(ctx.op.inputs, values, strict=True)
     return ir.constant([x.op.name.encode() for x, value in pairs if value is None], np.object_)
 

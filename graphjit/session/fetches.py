@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from graphjit.errors import InaccessibleTensorError
 from graphjit.graph import nest
 from graphjit.graph.graph import Graph
 from graphjit.graph.tensor import CompositeTensor, Operation, Tensor
@@ -46,7 +47,7 @@ def element_for(graph: Graph, fetch: Any) -> Tensor | Operation:
     except (ValueError, KeyError) as error:
         raise ValueError(f"Cannot fetch {fetch!r}: {error.args[0]}") from None
     if not graph.is_fetchable(element):
-        raise ValueError(f"{element!r} has been marked as not fetchable, as ops inside a cond are")
+        raise InaccessibleTensorError(f"{element!r} is marked as not fetchable, or is in a cond")
     return element
 
 

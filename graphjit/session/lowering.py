@@ -38,7 +38,7 @@ class Lowered:
         sizes: dict[str, int] = {}
         for pattern, array in zip(self.patterns, arrays, strict=True):
             if pattern is None or array is None:
-                if pattern is not array:
+                if pattern is not None or array is not None:
                     return None
             elif not pattern.match(array, sizes):
                 return None

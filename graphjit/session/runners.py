@@ -211,7 +211,7 @@ class HostRunner:
             except ir.ShapeError as error:
                 raise op.error(str(error)) from None
             pairs = zip(op.definition.listed(given), op.outputs, strict=True)
-            results = [np.require(result, y.dtype.numpy, "CAE") for result, y in pairs]
+            results = [np.require(result, y.dtype.numpy, ["C", "A", "E"]) for result, y in pairs]
         for y, result in zip(op.outputs, results, strict=True):
             values.setdefault(y, result)  # a feed wins
         return ()
