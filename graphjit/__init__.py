@@ -1,6 +1,9 @@
 """A JIT compiler for TensorFlow 1 graphs."""
 
+from graphjit import bitwise as bitwise
 from graphjit import errors as errors
+from graphjit import manip as manip
+from graphjit import math as math
 from graphjit import initializers as initializers
 from graphjit import layers as layers
 from graphjit import losses as losses

@@ -31,6 +31,7 @@ class LinearOp(OpDef):
         self.adjoint = OpDef(
             f"{self.type}Adjoint",
             inputs={"grad": self.output, **self.inputs},
+            output=self.output,
             shape=lambda grad, *inputs, **attrs: inputs[self.operand].sizes,
             lower=self._lower_adjoint,
             gradient=self._adjoint_gradient,

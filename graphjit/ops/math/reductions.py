@@ -33,7 +33,7 @@ from graphjit.ops.static import static_value
 __all__ = [
     "arg_max", "arg_min", "argmax", "argmin", "count_nonzero", "reduce_all", "reduce_any",
     "reduce_euclidean_norm", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
-    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "zero_fraction",
+    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance",
 ]  # fmt: skip
 
 _OLD_KEYWORDS = {"reduction_indices": "axis", "keep_dims": "keepdims"}
@@ -193,14 +193,6 @@ def count_nonzero(
     x = convert_to_tensor(input_tensor, name="input")
     nonzero = math.cast(math.not_equal(x, array.zeros([], x.dtype)), dtypes.int64)
     return math.cast(reduce_sum(nonzero, axis, keepdims), dtype)
-
-
-@composite("zero_fraction")
-def zero_fraction(value: Any, name: str | None = None) -> Tensor:
-    """The share of the elements that are zero, or NaN if there are none."""
-    value = convert_to_tensor(value, name="value")
-    size = array.size(value, out_type=dtypes.int64)
-    return math.realdiv(math.to_float(size - count_nonzero(value)), math.to_float(size), "fraction")
 
 
 def _place_shape(x: Tensor, axis: Tensor, *, output_type: DType) -> Sizes:

@@ -1,0 +1,69 @@
+"""Counting how often integers, or pairs of them, occur."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphjit import ir
+from graphjit.graph import dtypes
+from graphjit.graph.dtypes import FLOATS, INDICES
+from graphjit.graph.tensor import Tensor
+from graphjit.ops import array, math
+from graphjit.ops.axes import static_integer
+from graphjit.ops.composite import composite
+from graphjit.ops.context import HostContext
+from graphjit.ops.definition import OpDef, convert_to_tensor
+
+__all__ = ["bincount", "confusion_matrix"]
+
+
+def _bincount(ctx: HostContext, values: ir.Array, size: ir.Array, weights: ir.Array) -> ir.Array:
+    if (values < 0).any():
+        raise ctx.error(f"cannot count the negative value {values.min()}")
+    if weights.size and weights.shape != values.shape:
+        raise ctx.error(f"{list(weights.shape)} weights do not fit {list(values.shape)} values")
+    counts, kept = np.zeros(max(int(size), 0), weights.dtype), values < size
+    np.add.at(counts, values[kept], weights[kept] if weights.size else weights.dtype.type(1))
+    return counts
+
+
+Bincount = OpDef(
+    "Bincount",
+    inputs={"arr": dtypes.int32, "size": dtypes.int32, "weights": "T"},
+    dtypes={"T": FLOATS | INDICES},
+    shape=lambda values, size, weights: (static_integer(size),),
+    host=_bincount,
+)
+
+
+@composite("bincount")
+def bincount(
+    arr: Any,
+    weights: Any = None,
+    minlength: Any = None,
+    maxlength: Any = None,
+    dtype: Any = dtypes.int32,
+) -> Tensor:
+    """How often each of 0, 1, ... occurs in `arr`, or the sum of its `weights`."""
+    arr = convert_to_tensor(arr, dtypes.int32, "arr")
+    size = math.maximum(math.reduce_max(arr) + 1, 0 if minlength is None else minlength)
+    size = size if maxlength is None else math.minimum(size, maxlength)
+    return Bincount(arr, size, array.zeros([0], dtype) if weights is None else weights)
+
+
+@composite("confusion_matrix")
+def confusion_matrix(
+    labels: Any,
+    predictions: Any,
+    num_classes: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+    weights: Any = None,
+) -> Tensor:
+    """Element `[i, j]` counts the examples of class `i` that were predicted to be `j`."""
+    pairs = array.stack([math.to_int64(array.reshape(x, [-1])) for x in (labels, predictions)], 1)
+    count = math.reduce_max(pairs) + 1 if num_classes is None else math.to_int64(num_classes)
+    weights = array.ones_like(pairs[:, 0]) if weights is None else array.reshape(weights, [-1])
+    return array.scatter_nd(pairs, math.cast(weights, dtype), [count, count], name)
