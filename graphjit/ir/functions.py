@@ -10,28 +10,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from graphjit.ir.node import Array, DType
 from graphjit.ir.philox import philox as philox
 
-HALVES: dict[str, DType] = {
-    "float16": np.dtype(np.float16),
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-}
+HALVES = ("float16", "bfloat16")  # by name, since ml_dtypes takes long to import
 UPDATES = ("add", "subtract", "multiply", "divide", "maximum", "minimum")  # what `scatter` folds by
 
 
 @dataclass(frozen=True)
 class Function:
     numpy: Callable[..., Any]
-    cost: int = 1  # roughly, in vector instructions
+    cost: int = 1  # in simple vector instructions that take as long, on float32
     result: Callable[[DType], Any] | None = None  # from the last operand's dtype, if not that
 
 
 def is_half(dtype: DType) -> bool:
-    return dtype.itemsize == 2 and dtype in HALVES.values()
+    return dtype.type.__name__ in HALVES
 
 
 def is_float(dtype: DType) -> bool:
@@ -97,7 +93,7 @@ class _OnBits:
     """A binary ufunc for halves that are held as uint16."""
 
     ufunc: Any
-    half: DType
+    half: str
 
     def __call__(self, x: Array, y: Array) -> Any:
         return self.ufunc(x.view(self.half), y.view(self.half)).view(np.uint16)
@@ -106,7 +102,7 @@ class _OnBits:
         self.ufunc.at(x.view(self.half), places, y.view(self.half))
 
 
-def _on_bits(half: DType) -> dict[str, Function]:
+def _on_bits(half: str) -> dict[str, Function]:
     """What remains of a half dtype once a program is legalised."""
     return {
         f"from_{half}": Function(lambda x: x.view(half).astype("f4"), 2, lambda _: np.float32),
@@ -119,10 +115,10 @@ FUNCTIONS: dict[str, Function] = {
     "add": Function(np.add),
     "subtract": Function(np.subtract),
     "multiply": Function(np.multiply),
-    "divide": Function(np.divide, 8),  # floats and complex numbers
+    "divide": Function(np.divide, 6),  # floats and complex numbers
     "truncate_divide": Function(_truncate_divide, 60),  # integers
     "remainder": Function(np.fmod, 60),  # has the sign of the dividend
-    "power": Function(_power, 60),  # a negative integer exponent counts as 0
+    "power": Function(_power, 160),  # a negative integer exponent counts as 0
     "negative": Function(np.negative),
     "abs": Function(np.abs, result=real_part),
     "maximum": Function(np.maximum, 2),  # NaN wins, here and in minimum
@@ -130,28 +126,28 @@ FUNCTIONS: dict[str, Function] = {
     "floor": Function(np.floor),
     "ceil": Function(np.ceil),
     "rint": Function(np.rint),
-    "sqrt": Function(np.sqrt, 12),
+    "sqrt": Function(np.sqrt, 11),
     "exp": Function(np.exp, 14),
-    "expm1": Function(np.expm1, 20),
-    "log": Function(np.log, 20),
-    "log1p": Function(np.log1p, 28),
-    "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x)), 22),
-    "sin": Function(np.sin, 30),
-    "cos": Function(np.cos, 30),
-    "tan": Function(np.tan, 40),
-    "asin": Function(np.arcsin, 100),
-    "acos": Function(np.arccos, 100),
-    "atan": Function(np.arctan, 100),
-    "atan2": Function(np.arctan2, 100),
-    "sinh": Function(np.sinh, 100),
-    "cosh": Function(np.cosh, 100),
-    "tanh": Function(np.tanh, 20),
-    "asinh": Function(np.arcsinh, 100),
-    "acosh": Function(np.arccosh, 100),
-    "atanh": Function(np.arctanh, 100),
+    "expm1": Function(np.expm1, 18),
+    "log": Function(np.log, 13),
+    "log1p": Function(np.log1p, 20),
+    "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x)), 16),
+    "sin": Function(np.sin, 24),
+    "cos": Function(np.cos, 23),
+    "tan": Function(np.tan, 28),
+    "asin": Function(np.arcsin, 40),
+    "acos": Function(np.arccos, 40),
+    "atan": Function(np.arctan, 21),
+    "atan2": Function(np.arctan2, 26),
+    "sinh": Function(np.sinh, 25),
+    "cosh": Function(np.cosh, 21),
+    "tanh": Function(np.tanh, 16),
+    "asinh": Function(np.arcsinh, 56),
+    "acosh": Function(np.arccosh, 46),
+    "atanh": Function(np.arctanh, 38),
     "erf": Function(_each(math.erf), 20),
-    "erfc": Function(_each(math.erfc), 100),
-    "lgamma": Function(_each(_lgamma), 200),
+    "erfc": Function(_each(math.erfc), 43),
+    "lgamma": Function(_each(_lgamma), 1100),
     "equal": _predicate(np.equal),
     "not_equal": _predicate(np.not_equal),
     "less": _predicate(np.less),
@@ -166,10 +162,10 @@ FUNCTIONS: dict[str, Function] = {
     "real": Function(np.real, result=real_part),
     "imag": Function(np.imag, result=real_part),
     "complex": Function(_complex, result=lambda dtype: np.result_type(dtype, np.complex64)),
-    "philox": Function(philox, 120),  # uint64, then three uint32
+    "philox": Function(philox, 116),  # uint64, then three uint32
     # The node's dtype is the target of these two.
     "cast": Function(convert),
     "bitcast": Function(lambda x, dtype: x.view(dtype)),
 }
-FUNCTIONS |= _on_bits(HALVES["float16"]) | _on_bits(HALVES["bfloat16"])
+FUNCTIONS |= _on_bits("float16") | _on_bits("bfloat16")
 CONVERSIONS = ("cast", "bitcast")

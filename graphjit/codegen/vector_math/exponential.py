@@ -117,10 +117,10 @@ def tanh(x: Lanes) -> Lanes:
 
 @builtin
 def sigmoid(x: Lanes) -> Lanes:
-    x = -at_least(at_most(x, SATURATED), -_overflow(x))
-    power = PowerOfTwo(x, 1 / LN2)
-    r = _rest(x, power.value)
+    x = at_least(at_most(x, SATURATED), -_overflow(x))
+    power = PowerOfTwo(x, -1 / LN2)
+    r = _rest(x, -power.value)
     q = polynomial(r * r, [2 * c / 4**degree for degree, c in enumerate(COTH[x.dtype])])
-    falling = q - r
-    share: Lanes = falling / fma(power.as_float(), q + r, falling)
+    rising = q + r
+    share: Lanes = rising / fma(power.as_float(), q - r, rising)
     return share

@@ -102,9 +102,8 @@ def mantissa_and_exponent(x: Lanes) -> tuple[Lanes, Lanes]:
     digits, lowest = np.finfo(x.dtype).nmant, x.dtype.type(0.75).view(f"i{x.dtype.itemsize}")
     exponent = (bits_of(x) - int(lowest)) >> digits
     mantissa = (bits_of(x) - (exponent << digits)).bitcast(x.dtype)
-    unusual = select(x < 0, math.nan, select(x == 0, -math.inf, x))
-    usual = (x > 0) & (x < math.inf)
-    return mantissa, select(usual, exponent.convert(INT32).convert(x.dtype), unusual)
+    exponent = select(x < math.inf, exponent.convert(INT32).convert(x.dtype), x)
+    return mantissa, select(x < 0, math.nan, select(x == 0, -math.inf, exponent))
 
 
 def unless_tiny(x: Lanes, result: Operand) -> Lanes:
