@@ -140,10 +140,12 @@ class RandomProgram:
         if x.rank != 2 or not isinstance(x.shape[1], int) or x.shape[1] < 31:
             return None
         terms = [self.like((x.shape[1], 140))]
-        for _ in range(3):
-            a, b = self.like(x.shape), self.leaf((x.shape[0], 140))
+        bias = self.like((140,))
+        for _ in range(self.pick([3, 8])):
+            a, b = self.like(x.shape), self.small(self.leaf((x.shape[0], 140)))
             terms.append(ir.apply("add", terms[-1], ir.contract(a, "km", b, "kn", "mn")))
-        return self.small(terms[-1])
+            bias = ir.apply("add", bias, ir.reduce("add", b, [0]))
+        return self.small(ir.apply("add", terms[-1], bias))
 
     def add_transpose(self, x):
         return ir.transpose(x, self.rng.permutation(x.rank).tolist())
@@ -176,7 +178,9 @@ class RandomProgram:
 
     def add_concat(self, x):
         pieces = [x, self.like(x.shape), x][: self.pick([2, 3])]
-        return ir.concat(pieces, self.axis(x)) if x.rank else ir.stack(pieces)
+        if x.rank and self.chance(0.7):
+            return ir.concat(pieces, self.axis(x))
+        return ir.stack(pieces, self.pick([0, x.rank]))
 
     def add_scan(self, x):
         return (

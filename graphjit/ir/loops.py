@@ -25,11 +25,15 @@ class Buffer:
     role: Role = "temporary"
     position: int = 0  # among the program's inputs, state or outputs
     value: Array | None = None  # of a constant
-    overwrites: Buffer | None = None  # the older value whose memory it takes over
+    # The buffer whose memory it uses: an older value that it replaces, or one that it is part of.
+    within: Buffer | None = None
 
     @property
     def storage(self) -> Buffer:
-        return self.overwrites.storage if self.overwrites else self
+        return self.within.storage if self.within else self
+
+    def lies_in(self, other: Buffer) -> bool:
+        return self is other or (self.within is not None and self.within.lies_in(other))
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,10 +102,10 @@ def _repays_packing(operand: Load, shape: ir.Shape, summed: tuple[int, ...]) -> 
     stride = typical(steps[summed[-1]]) * item
     if stride < LONG_STRIDE:
         return False
-    own = ir.size_of(n for n, step in zip(shape, steps, strict=True) if step != 0)
     uses = ir.size_of(n for n, step in zip(shape, steps, strict=True) if step == 0)
-    crowds = typical(ir.size_of(shape[summed[0] :])) * math.gcd(stride, PAGE) >= CROWDED
-    return (crowds or typical(own) * item >= UNCACHED) and uses >= USES_THAT_REPAY_PACKING
+    length = typical(ir.size_of(shape[summed[0] :]))
+    crowds = length * math.gcd(stride, PAGE) >= CROWDED
+    return (crowds or length * stride >= UNCACHED) and uses >= USES_THAT_REPAY_PACKING
 
 
 def _choose_tile(shape: ir.Shape, rows: int, columns: int, dtype: DType, machine: Machine) -> Tile:

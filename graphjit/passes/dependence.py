@@ -38,12 +38,9 @@ def is_check(step: Step) -> bool:
 
 def conflicts(earlier: Statement, later: Statement) -> Iterator[tuple[Load, Load]]:
     """The pairs of accesses, one from each, to the same memory, of which one is a store."""
-    for access in (later.target, *loads_of(later)):
-        if access.buffer.storage is earlier.target.buffer.storage:
-            yield earlier.target, access
-    for load in loads_of(earlier):
-        if load.buffer.storage is later.target.buffer.storage:
-            yield load, later.target
+    pairs = [(earlier.target, access) for access in (later.target, *loads_of(later))]
+    pairs += [(load, later.target) for load in loads_of(earlier)]
+    return ((a, b) for a, b in pairs if a.buffer.lies_in(b.buffer) or b.buffer.lies_in(a.buffer))
 
 
 def row_stride(statement: Statement, access: Load) -> Extent | None:
@@ -75,12 +72,20 @@ def is_row_local(earlier: Step, later: Step) -> bool:
         return True
     for first, second in conflicts(earlier, later):
         stride = row_stride(earlier, first)
-        same = stride is not None and stride == row_stride(later, second)
-        if not same and not (
-            earlier.row == later.row and earlier.shape == later.shape and same_place(first, second)
-        ):
+        if stride is not None and stride == row_stride(later, second):
+            continue
+        if first.when or second.when or _walk(earlier, first) != _walk(later, second):
             return False
     return True
+
+
+def _walk(statement: Statement, access: Load) -> object:
+    """Equal for accesses that visit the same elements, row for row."""
+    index = access.index
+    if index.lookups or statement.ordered or index.steps[statement.row or 0] == 0:
+        return object()
+    loops = enumerate(zip(statement.shape, index.steps, strict=True))
+    return index.offset, [(axis == statement.row, loop) for axis, loop in loops if loop[1] != 0]
 
 
 def same_place(first: Load, second: Load) -> bool:

@@ -17,7 +17,7 @@ def hoist_invariants(steps: list[Step], carried: list[Buffer], outside: Writer) 
             touched = (buffer.storage for buffer in (*buffers_read(step), *buffers_written(step)))
             if step not in staying and (is_check(step) or not changing.isdisjoint(touched)):
                 staying.add(step)
-                changing.update(buffers_written(step))
+                changing.update(buffer.storage for buffer in buffers_written(step))
                 settled = False
     for step in steps:
         step.after = [each for each in step.after if (each in staying) == (step in staying)]

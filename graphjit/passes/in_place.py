@@ -28,7 +28,7 @@ def update_in_place(writer: Writer, updates: dict[Buffer, Buffer]) -> list[Step]
         first = [step for step in (*checks, *readers[old]) if step not in writers]
         waiting = set(postorder(writers, followers.__getitem__))
         if waiting.isdisjoint([*first, *checks]) and _can_overwrite(writers, old):
-            new.overwrites = old
+            new.within = old
             if writers and _only_copies(writers[0], old):
                 idle.add(writers[0])
         else:
@@ -65,7 +65,7 @@ def _only_copies(step: Step, old: Buffer) -> bool:
 
 def _copy_back(writer: Writer, new: Buffer, old: Buffer) -> Step:
     shape = (old.size,)
-    reader, replaced = Reader(shape, {}), Buffer(old.dtype, old.size, overwrites=old)
+    reader, replaced = Reader(shape, {}), Buffer(old.dtype, old.size, within=old)
     value = reader.space.at(Location.filling(new, shape), reader.space.point)
     writer.assign(reader, Location.filling(replaced, shape), value)
     return writer.steps[-1]

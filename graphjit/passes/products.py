@@ -13,7 +13,7 @@ from graphjit.ir.extents import typical
 from graphjit.passes.contraction import LARGEST_PARTIAL_PRODUCT
 from graphjit.passes.rewriting import count_readers, substitute
 
-FEWEST_JOINED = 3
+FEWEST_LARGE_TERMS, FEWEST_SMALL_TERMS = 3, 8  # that repay the stacking
 
 
 def reshape_products(program: Program) -> Program:
@@ -59,29 +59,35 @@ def _own_terms(node: Node, readers: Counter[Node]) -> list[Node]:
 
 
 def _join_summed_products(total: Node, readers: Counter[Node]) -> Node | None:
-    """A sum of like products is one product over stacked operands, and writes its result once."""
-    if not _is_sum(total) or typical(total.size) <= LARGEST_PARTIAL_PRODUCT // 4:
+    """A sum of like products is one product over stacked operands, and writes its result once.
+
+    So is a sum of like reductions, which finds the stack made already if it is a bias's gradient.
+    """
+    if not _is_sum(total):
         return None
     own = postorder([total], lambda node: _own_terms(node, readers))
     sums = {node: None for node in own if _is_sum(node)}
     groups: dict[Hashable, list[Node]] = defaultdict(list)
     for position, term in enumerate(x for node in sums for x in node.inputs if x not in sums):
-        joinable = term.primitive is prim.contract and readers[term] == 1
+        adds = term.primitive is prim.reduce and term.params["function"] == "add"
+        joinable = readers[term] == 1 and (adds or term.primitive is prim.contract)
         kind = (*term.params.values(), *(x.shape for x in term.inputs)) if joinable else position
         groups[kind].append(term)
-    if all(len(group) < FEWEST_JOINED for group in groups.values()):
+    large = typical(total.size) > LARGEST_PARTIAL_PRODUCT
+    fewest = FEWEST_LARGE_TERMS if large else FEWEST_SMALL_TERMS
+    if all(len(group) < fewest for group in groups.values()):
         return None
-    terms = [
-        x for xs in groups.values() for x in ([_joined(xs)] if len(xs) >= FEWEST_JOINED else xs)
-    ]
+    terms = [x for xs in groups.values() for x in ([_joined(xs)] if len(xs) >= fewest else xs)]
     return reduce(lambda a, b: ir.apply("add", a, b), terms)
 
 
-def _joined(products: list[Node]) -> Node:
-    params = products[0].params
+def _joined(terms: list[Node]) -> Node:
+    params = terms[0].params
     # The new axis goes second, so that the rows of the batch stay rows.
-    left, right = ((*params[side][:1], "term", *params[side][1:]) for side in ("left", "right"))
-    stacks = zip(*(product.inputs for product in products), strict=True)
-    a, b = (ir.stack(pieces, min(1, pieces[0].rank)) for pieces in stacks)
-    with ir.originating_from(products[0].origin):
-        return ir.contract(a, left, b, right, params["output"])
+    operands = zip(*(term.inputs for term in terms), strict=True)
+    stacks = [ir.stack(pieces, 1) for pieces in operands]
+    with ir.originating_from(terms[0].origin):
+        if terms[0].primitive is prim.reduce:
+            return ir.reduce("add", stacks[0], [1, *(n + (n > 0) for n in params["axes"])])
+        left, right = ((params[side][0], "term", *params[side][1:]) for side in ("left", "right"))
+        return ir.contract(stacks[0], left, stacks[1], right, params["output"])

@@ -1,7 +1,7 @@
 """Orders steps into chains: kernels that take a block of rows through all their work at once.
 
-A barrier falls wherever a step needs more than its own rows of an earlier one. Each step runs as
-late as those barriers allow, and the steps between two barriers that share their rows are a chain.
+A barrier falls wherever a step needs more than its own rows of an earlier one. The steps between
+two barriers that share their rows are a chain.
 """
 
 from __future__ import annotations
@@ -37,12 +37,7 @@ Task = Chain | Jump | Label
 
 
 def schedule(steps: list[Step]) -> list[Task]:
-    barriers_left = dict.fromkeys(steps, 0)
-    for step in reversed(steps):
-        for earlier in step.after:
-            if barriers_left[earlier] <= barriers_left[step]:
-                barriers_left[earlier] = barriers_left[step] + (not is_row_local(earlier, step))
-
+    barriers_left = _levels(steps)
     groups: dict[tuple[int, object], list[Step]] = defaultdict(list)
     for step in steps:
         groups[barriers_left[step], step.rows if isinstance(step, Statement) else step].append(step)
@@ -60,6 +55,26 @@ def schedule(steps: list[Step]) -> list[Task]:
                 start, end = Label(), Label()
                 tasks += [start, Jump(end, predicate), *_trip(body, predicate), Jump(start), end]
     return tasks
+
+
+def _levels(steps: list[Step]) -> dict[Step, int]:
+    """The number of barriers after each step."""
+    local = {
+        step: {each: is_row_local(each, step) for each in dict.fromkeys(step.after)}
+        for step in steps
+    }
+    levels = dict.fromkeys(steps, 0)
+    for step in reversed(steps):
+        for earlier, is_local in local[step].items():
+            levels[earlier] = max(levels[earlier], levels[step] + (not is_local))
+    # A step that can join the chain of a producer does, and so finds its rows still in cache.
+    for step in steps:
+        soonest = min(
+            (levels[each] - (not is_local) for each, is_local in local[step].items()), default=0
+        )
+        if any(is_local and levels[each] == soonest for each, is_local in local[step].items()):
+            levels[step] = soonest
+    return levels
 
 
 def _trip(body: list[Step], predicate: Buffer) -> list[Task]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
-from graphjit.ir import Node, Program, Shape
+from graphjit.ir import Extent, Node, Program, Shape
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import identity_of
 from graphjit.ir.loops import Apply, Branch, Buffer, Inside, Loop, Role, Scalar, Step
@@ -17,7 +18,12 @@ from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.hoist import hoist_invariants
 from graphjit.passes.in_place import update_in_place
 from graphjit.passes.rewriting import count_readers
-from graphjit.passes.storage import nodes_to_store, overlapping_axes
+from graphjit.passes.storage import (
+    nodes_to_store,
+    overlapping_axes,
+    pieces_stored_in_place,
+    without_unit_axes,
+)
 from graphjit.passes.writer import Writer
 
 STATUS = Buffer(np.dtype(np.int64), 1, "status")
@@ -51,6 +57,9 @@ class Builder:
         self._results: dict[Node, list[Buffer]] = {}
         nodes = program.nodes()
         stored = nodes_to_store(program, nodes)
+        self._pieces = pieces_stored_in_place(nodes, stored)
+        self._homes: dict[Node, Location] = {}
+        self._starts: dict[Node, list[Extent]] = {}
         for node in nodes:
             if node.primitive is prim.view and node.inputs[0] in self.locations:
                 self.locations[node] = self.locations[node.inputs[0]].viewed(**node.params)
@@ -70,7 +79,9 @@ class Builder:
     def _is_free(self, location: Location, node: Node) -> bool:
         buffer = location.buffer
         whole = location.offset == 0 and buffer.size == node.size and location.is_dense(node.shape)
-        return whole and buffer.role == "temporary" and buffer not in self._taken
+        return (
+            whole and buffer.role == "temporary" and not buffer.within and buffer not in self._taken
+        )
 
     def _copy(self, node: Node, into: Location | None = None) -> Location:
         into, reader = into or _fresh(node), Reader(node.shape, self.locations)
@@ -89,7 +100,7 @@ class Builder:
     # One method for each primitive that can be stored.
 
     def _store(self, node: Node) -> Location:
-        into, reader = _fresh(node), Reader(node.shape, self.locations)
+        into, reader = self._home(node), Reader(node.shape, self.locations)
         self.writer.assign(reader, into, reader.computed(node, reader.space.point))
         return into
 
@@ -102,13 +113,37 @@ class Builder:
         return replace(Location.filling(source.buffer, node.shape), offset=source.offset)
 
     def _concat(self, node: Node) -> Location:
-        joined = place = _fresh(node)
-        axis = node.params["axis"]
-        for piece in node.inputs:
-            reader = self._reader(node, piece.shape)
-            self.writer.assign(reader, place, reader.element(piece, reader.space.point))
-            place = replace(place, offset=place.offset + piece.shape[axis] * place.strides[axis])
+        joined = self._home(node)
+        for position, piece in enumerate(node.inputs):
+            if self._pieces.get(source := without_unit_axes(piece)) == (node, position):
+                self.writer.join(joined.buffer, self.locations[source].buffer)
+            else:
+                reader = self._reader(node, piece.shape)
+                value = reader.element(piece, reader.space.point)
+                self.writer.assign(reader, self._place_of_piece(node, position), value)
         return joined
+
+    def _home(self, node: Node) -> Location:
+        """Where to store a node: straight into the concatenation that it is part of, if any."""
+        if node not in self._homes:
+            self._homes[node] = _fresh(node)
+            if node in self._pieces:
+                joined, position = self._pieces[node]
+                place, piece = self._place_of_piece(joined, position), joined.inputs[position]
+                pairs = zip(place.strides, piece.shape, strict=True)
+                moving = (stride for stride, extent in pairs if extent != 1)
+                strides = tuple(0 if extent == 1 else next(moving) for extent in node.shape)
+                part = Buffer(node.dtype, place.buffer.size, within=place.buffer)
+                self._homes[node] = Location(part, place.offset, strides)
+        return self._homes[node]
+
+    def _place_of_piece(self, joined: Node, position: int) -> Location:
+        home, axis = self._home(joined), joined.params["axis"]
+        if joined not in self._starts:
+            self._starts[joined] = [0, *accumulate(piece.shape[axis] for piece in joined.inputs)]
+        return replace(
+            home, offset=home.offset + self._starts[joined][position] * home.strides[axis]
+        )
 
     def _reduce(self, node: Node) -> Location:
         (x,), into = node.inputs, _fresh(node)

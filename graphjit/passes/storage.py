@@ -11,6 +11,7 @@ from graphjit.passes.rewriting import count_readers
 
 # Numba's time grows faster than a function's length, so expressions are cut at this many terms.
 LARGEST_EXPRESSION = 24
+DEEPEST_NESTING = 4  # of concatenations that share one buffer
 INLINABLE = (prim.elementwise, prim.gather, prim.view, prim.pad, prim.iota, prim.extent)
 
 
@@ -41,6 +42,32 @@ def nodes_to_store(program: Program, nodes: list[Node]) -> set[Node]:
             stored.add(node)
             terms[node] = 1
     return stored
+
+
+def pieces_stored_in_place(nodes: list[Node], stored: set[Node]) -> dict[Node, tuple[Node, int]]:
+    """The stored nodes that can be written straight into a concatenation, and where they go."""
+    pieces: dict[Node, tuple[Node, int]] = {}
+    depths: dict[Node, int] = {}
+    for node in reversed(nodes):
+        depth = depths.get(node, 0)
+        if node.primitive is prim.concat and depth < DEEPEST_NESTING:
+            for position, piece in enumerate(map(without_unit_axes, node.inputs)):
+                if piece in stored and piece.primitive in (prim.elementwise, prim.concat):
+                    pieces[piece], depths[piece] = (node, position), depth + 1
+    return pieces
+
+
+def without_unit_axes(node: Node) -> Node:
+    """The input of a view that only adds or drops axes of extent 1; otherwise the node itself."""
+    if node.primitive is not prim.view:
+        return node
+    (x,), moves = node.inputs, node.params["moves"]
+    whole = [(extent, ((axis, 1),)) for axis, extent in enumerate(x.shape) if extent != 1]
+    return (
+        x
+        if [pair for pair in zip(node.shape, moves, strict=True) if pair[0] != 1] == whole
+        else node
+    )
 
 
 def _is_cheap(node: Node) -> bool:

@@ -35,6 +35,10 @@ class Writer:
         for buffer in buffers_written(step):
             self.writers[buffer].append(step)
 
+    def join(self, whole: Buffer, part: Buffer) -> None:
+        """Whatever reads `whole` must wait for `part` too."""
+        self.writers[whole] += self.writers[part]
+
     def assign(self, reader: Reader, into: Location, value: Expression) -> None:
         self._store(
             reader.space.shape,
