@@ -2,14 +2,16 @@
 
 from graphjit import bitwise as bitwise
 from graphjit import errors as errors
-from graphjit import manip as manip
-from graphjit import math as math
 from graphjit import initializers as initializers
 from graphjit import layers as layers
+from graphjit import linalg as linalg
 from graphjit import losses as losses
+from graphjit import manip as manip
+from graphjit import math as math
 from graphjit import metrics as metrics
 from graphjit import nn as nn
 from graphjit import random as random
+from graphjit import sparse as sparse
 from graphjit import train as train
 from graphjit.errors import OpError as OpError
 from graphjit.graph import dtypes as dtypes

@@ -1,23 +1,18 @@
 """`tf.random`: the random ops under their newer names."""
 
-from graphjit.ops.random.choices import categorical, multinomial
-from graphjit.ops.random.choices import random_shuffle as shuffle
-from graphjit.ops.random.distributions import random_gamma as gamma
-from graphjit.ops.random.distributions import random_normal as normal
-from graphjit.ops.random.distributions import random_poisson as poisson
-from graphjit.ops.random.distributions import random_uniform as uniform
-from graphjit.ops.random.distributions import truncated_normal
-from graphjit.ops.random.streams import get_seed, set_random_seed
+from graphjit.ops.random import choices as _choices
+from graphjit.ops.random import distributions as _distributions
+from graphjit.ops.random import streams as _streams
 
-__all__ = [
-    "categorical",
-    "gamma",
-    "get_seed",
-    "multinomial",
-    "normal",
-    "poisson",
-    "set_random_seed",
-    "shuffle",
-    "truncated_normal",
-    "uniform",
-]
+get_seed = _streams.get_seed
+set_random_seed = _streams.set_random_seed
+
+gamma = _distributions.random_gamma
+normal = _distributions.random_normal
+poisson = _distributions.random_poisson
+truncated_normal = _distributions.truncated_normal
+uniform = _distributions.random_uniform
+
+categorical = _choices.categorical
+multinomial = _choices.multinomial
+shuffle = _choices.random_shuffle

@@ -17,7 +17,6 @@ from graphjit.graph import dtypes
 from graphjit.graph.graph import get_default_graph, graph_of
 from graphjit.graph.scopes import GraphKeys, add_to_collection, get_collection, name_scope
 from graphjit.graph.shapes import TensorShape
-from graphjit.graph.tensor import Operand
 from graphjit.ops import initializers
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.variables import Variable, VariableAggregation, VariableSynchronization
@@ -224,8 +223,8 @@ def get_variable(
 ) -> Any:
     """The variable called `name` in the current scope: a new one, unless the scope reuses."""
     options, scope = dict(locals()), get_variable_scope()
-    if dtype is not None and isinstance(initializer, Operand):
-        _check_dtype(f"The initializer of {name}", initializer.dtype, dtype)
+    if dtype is not None and initializer is not None and not callable(initializer):
+        _check_dtype(f"The initializer of {name}", convert_to_tensor(initializer).dtype, dtype)
     options |= {key: getattr(scope, key) for key in _DEFAULTS if options[key] is None}
     options |= {"name": scope.full_name(name), "reuse": scope.reuse}
     options["dtype"] = dtypes.as_dtype(options["dtype"]).base_dtype
@@ -246,7 +245,8 @@ def get_local_variable(name: str, *args: Any, **kwargs: Any) -> Any:
     """`get_variable` for a variable that is neither trained nor saved."""
     options = inspect.signature(get_variable).bind(name, *args, **kwargs).arguments
     collections = [*(options.get("collections") or ()), GraphKeys.LOCAL_VARIABLES]
-    return get_variable(**options | {"trainable": False, "collections": collections})
+    options.update(trainable=False, collections=collections)
+    return get_variable(**options)
 
 
 def no_regularizer(_: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from graphjit.graph import nest
@@ -110,8 +111,8 @@ class Optimizer:
 
     def variables(self) -> list[Variable]:
         """The optimizer's own variables in the default graph, by name."""
-        groups = (self._non_slot_dict, *self._slots.values())
-        own = [x for named in groups for x in named.values() if x.graph is get_default_graph()]
+        every = chain(self._non_slot_dict.values(), *(x.values() for x in self._slots.values()))
+        own = (variable for variable in every if variable.graph is get_default_graph())
         return sorted(own, key=lambda variable: variable.name)
 
     def _update(self, grad: Tensor | IndexedSlices, var: Variable) -> Any:

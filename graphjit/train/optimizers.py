@@ -158,8 +158,9 @@ class AdamOptimizer(RuleOptimizer):
 
     def _apply_rows(self, grad: IndexedSlices, var: Variable) -> Any:
         # The averages of every row decay, and every row moves, whether it was looked up or not.
-        dense = IndexedSlices(grad.values, grad.indices, array.shape(var))
-        return self._apply(update_all, convert_to_tensor(dense), var)
+        shape = array.shape(var, out_type=grad.indices.dtype)
+        dense = array.scatter_nd(grad.indices[:, None], grad.values, shape)
+        return self._apply(update_all, dense, var)
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
         pairs = zip(self._get_beta_accumulators(), [self._beta1_t, self._beta2_t], strict=True)

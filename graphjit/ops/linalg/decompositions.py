@@ -84,6 +84,8 @@ def _qr_gradient(op: Operation, q_grad: Tensor, r_grad: Tensor) -> Tensor:
 
 
 def _eigh(matrix: ir.Array, *, compute_v: bool) -> Any:
+    if np.isnan(np.tril(matrix)).any():  # LAPACK may give finite nonsense for it
+        raise ValueError("a matrix that holds NaN has no eigenvalues")
     return np.linalg.eigh(matrix) if compute_v else (np.linalg.eigvalsh(matrix), np.empty(0))
 
 

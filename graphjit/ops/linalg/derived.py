@@ -28,7 +28,8 @@ def cholesky_solve(chol: Any, rhs: Any, name: str | None = None) -> Tensor:
 @composite("logdet")
 def logdet(matrix: Any, name: str | None = None) -> Tensor:
     """The logarithm of the determinant of a positive definite matrix."""
-    return 2 * math.reduce_sum(math.log(math.real(array.matrix_diag_part(cholesky(matrix)))), -1)
+    diagonal = array.matrix_diag_part(cholesky(matrix))
+    return math.cast(2 * math.reduce_sum(math.log(math.real(diagonal)), -1), diagonal.dtype)
 
 
 @composite("matrix_solve_ls")
@@ -44,8 +45,10 @@ def matrix_solve_ls(
     if not fast:
         return pinv(a, _noise_level(a)) @ b
 
+    ridge = convert_to_tensor(l2_regularizer, preferred_dtype=a.dtype)
+
     def solve(gram: Tensor, rhs: Tensor) -> Tensor:
-        diagonal = array.matrix_diag_part(gram) + math.cast(l2_regularizer, gram.dtype)
+        diagonal = array.matrix_diag_part(gram) + math.cast(ridge, gram.dtype)
         return cholesky_solve(cholesky(array.matrix_set_diag(gram, diagonal)), rhs)
 
     def tall() -> Tensor:
@@ -64,7 +67,7 @@ def matrix_solve_ls(
 def _noise_level(a: Tensor) -> Tensor:
     """The share of the largest singular value that rounding alone can give another."""
     real = a.dtype.base_dtype.real_dtype
-    return math.cast(math.reduce_max(array.shape(a)[-2:]), real) * np.finfo(real.numpy).eps
+    return math.cast(math.reduce_max(array.shape(a)[-2:]), real) * float(np.finfo(real.numpy).eps)
 
 
 @composite("pinv")

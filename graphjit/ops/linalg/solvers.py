@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,15 @@ __all__ = ["matrix_determinant", "matrix_inverse", "matrix_solve", "matrix_trian
 
 def _oriented(matrix: ir.Array, adjoint: bool) -> ir.Array:
     return matrix.mT.conj() if adjoint else matrix
+
+
+def _solve(matrix: ir.Array, rhs: ir.Array | None = None, *, adjoint: bool) -> ir.Array:
+    """With no right-hand side, the inverse."""
+    matrix = _oriented(matrix, adjoint)
+    if not np.isnan(matrix[..., :1, :1]).any():  # TF counts a first pivot of NaN as a zero one
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.inv(matrix) if rhs is None else np.linalg.solve(matrix, rhs)
+    raise ValueError("Input is not invertible")
 
 
 def _inverse_gradient(op: Operation, grad: Tensor) -> Tensor:
@@ -78,12 +88,7 @@ def _triangular_solve(matrix: ir.Array, rhs: ir.Array, *, lower: bool, adjoint: 
     return solution
 
 
-MatrixInverse = lapack(
-    "MatrixInverse",
-    lambda matrix, *, adjoint: np.linalg.inv(_oriented(matrix, adjoint)),
-    square_shape,
-    _inverse_gradient,
-)
+MatrixInverse = lapack("MatrixInverse", _solve, square_shape, _inverse_gradient)
 MatrixDeterminant = lapack(
     "MatrixDeterminant",
     np.linalg.det,
@@ -97,13 +102,7 @@ LogMatrixDeterminant = lapack(
     _log_determinant_gradient,
     outputs=2,
 )
-MatrixSolve = lapack(
-    "MatrixSolve",
-    lambda matrix, rhs, *, adjoint: np.linalg.solve(_oriented(matrix, adjoint), rhs),
-    _solve_shape,
-    _solve_gradient,
-    inputs=["matrix", "rhs"],
-)
+MatrixSolve = lapack("MatrixSolve", _solve, _solve_shape, _solve_gradient, inputs=["matrix", "rhs"])
 MatrixTriangularSolve = lapack(
     "MatrixTriangularSolve",
     _triangular_solve,

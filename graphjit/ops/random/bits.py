@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
 from graphjit import ir
@@ -31,8 +30,8 @@ def uniform(words: Sequence[ir.Node], dtype: DType) -> ir.Node:
     """A number in [0, 1): the low bits fill the fraction of a float in [1, 2)."""
     bits = joined(words[1], words[0]) if len(words) == 2 else words[0]
     bits = ir.cast(bits, np.dtype(f"u{dtype.size}"))
-    fraction = ir.apply("and", bits, 2 ** ml_dtypes.finfo(dtype.numpy).nmant - 1)
-    one = np.ones((), dtype.numpy).view(bits.dtype)
+    one, two = np.array([1, 2], dtype.numpy).view(bits.dtype)
+    fraction = ir.apply("and", bits, two - one - 1)
     return ir.apply("subtract", ir.bitcast(ir.apply("or", fraction, one), dtype.numpy), 1)
 
 

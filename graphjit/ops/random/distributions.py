@@ -13,8 +13,9 @@ from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import FLOATS, INDICES, DType, as_dtype
 from graphjit.graph.shapes import Sizes, with_rank
-from graphjit.graph.tensor import Tensor
+from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array, math
+from graphjit.ops.axes import valid_shape
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor, no_gradient
@@ -28,9 +29,9 @@ _GROUPS_AT_ONCE = 16384  # few enough for NumPy's temporaries to stay in the cac
 
 
 def _checked_shape(rank: int, extents: Sequence[ir.Extent]) -> Any:
-    if rank != 1 or any(extent < 0 for extent in extents):
-        raise ir.ShapeError(f"{ir.show_shape(tuple(extents))} is not a vector of sizes")
-    return tuple(extents)
+    if rank != 1:
+        raise ir.ShapeError(f"a shape must be a vector, not of rank {rank}")
+    return valid_shape(extents)
 
 
 def _draws(ctx: Context, shape: ir.Node, **seeds: int) -> tuple[Stream, ir.Node]:
@@ -126,6 +127,22 @@ def _for_each_parameter(draw: Callable[..., Any]) -> Callable[..., ir.Array]:
     return host
 
 
+def _gamma_slope(ctx: HostContext, alpha: ir.Array, sample: ir.Array) -> Any:
+    """How a sample must move with `alpha` to stay at the same quantile."""
+    from scipy.special import gammaincc, gammaln, xlogy
+
+    alpha, x = alpha.astype(np.float64), sample.astype(np.float64)
+    step = 1e-5 * np.minimum(alpha, np.sqrt(alpha))
+    with np.errstate(all="ignore"):
+        tail_slope = (gammaincc(alpha + step, x) - gammaincc(alpha - step, x)) / (2 * step)
+        return np.where(x == 0, 0, tail_slope * np.exp(x + gammaln(alpha) - xlogy(alpha - 1, x)))
+
+
+def _gamma_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    alpha = op.inputs[1]
+    return [None, array.sum_like(grad * RandomGammaGrad(alpha, op.outputs[0]), alpha)]
+
+
 def _samples_shape(shape: Tensor, parameter: Tensor, **attrs: Any) -> Sizes:
     sizes = shape_from_value(shape)
     return None if sizes is None or parameter.sizes is None else sizes + parameter.sizes
@@ -162,7 +179,14 @@ RandomGamma = OpDef(
     dtypes={"S": INDICES, "T": FLOATS},
     shape=_samples_shape,
     host=_for_each_parameter(lambda generator, *args: generator.standard_gamma(*args)),
+    gradient=_gamma_gradient,
     stateful=True,
+)
+RandomGammaGrad = OpDef(
+    "RandomGammaGrad",
+    inputs={"alpha": "T", "sample": "T"},
+    shape=lambda alpha, sample: sample.sizes,
+    host=_gamma_slope,
 )
 RandomPoisson = OpDef(
     "RandomPoissonV2",

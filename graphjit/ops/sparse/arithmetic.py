@@ -30,6 +30,9 @@ __all__ = [
     "sparse_reduce_max_sparse",
     "sparse_reduce_sum",
     "sparse_reduce_sum_sparse",
+    "sparse_segment_mean",
+    "sparse_segment_sqrt_n",
+    "sparse_segment_sum",
     "sparse_softmax",
 ]
 
@@ -52,7 +55,7 @@ def _sum(a: SparseTensor, b: SparseTensor) -> SparseTensor:
 
 @composite("SparseAdd", thresh="threshold")
 def sparse_add(a: Any, b: Any, threshold: Any = None) -> Tensor | SparseTensor:
-    """Dense if either is. A sparse sum drops the elements smaller than `threshold`."""
+    """Dense if either is. Two elements whose sum is smaller than `threshold` are dropped."""
     a, b = map(convert_to_tensor_or_sparse_tensor, (a, b))
     sparse, other = (a, b) if isinstance(a, SparseTensor) else (b, a)
     if not isinstance(sparse, SparseTensor):
@@ -61,7 +64,8 @@ def sparse_add(a: Any, b: Any, threshold: Any = None) -> Tensor | SparseTensor:
         total = _sum(sparse, other)
         if threshold is None:
             return total
-        return sparse_retain(total, math.abs(total.values) >= threshold)
+        terms = _sum(*(x.with_values(array.ones_like(x.indices[:, 0])) for x in (sparse, other)))
+        return sparse_retain(total, (terms.values < 2) | (math.abs(total.values) >= threshold))
     shape = _same_shape(sparse, array.shape(other, out_type=sparse.dense_shape.dtype))
     return array.tensor_scatter_add(array.reshape(other, shape), sparse.indices, sparse.values)
 
@@ -133,3 +137,25 @@ def sparse_softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
 
     weights = math.exp(x.values - stop_gradient(of_row(math.unsorted_segment_max, x.values)))
     return x.with_values(weights / of_row(math.unsorted_segment_sum, weights))
+
+
+def _of_rows(default_name: str, fold: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @composite(default_name)
+    def reduction(
+        data: Any,
+        indices: Any,
+        segment_ids: Any,
+        name: str | None = None,
+        num_segments: Any = None,
+    ) -> Tensor:
+        """Folds the rows `data[indices]` that have the same segment id."""
+        if num_segments is None:
+            num_segments = math.maximum(math.reduce_max(segment_ids) + 1, 0)
+        return fold(array.gather(data, indices), segment_ids, num_segments)
+
+    return reduction
+
+
+sparse_segment_sum = _of_rows("SparseSegmentSum", math.unsorted_segment_sum)
+sparse_segment_mean = _of_rows("SparseSegmentMean", math.unsorted_segment_mean)
+sparse_segment_sqrt_n = _of_rows("SparseSegmentSqrtN", math.unsorted_segment_sqrt_n)

@@ -12,9 +12,11 @@ from graphjit.graph.dtypes import INDICES, NUMBERS
 from graphjit.graph.shapes import Sizes, merge_size, with_rank
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array, math
+from graphjit.ops.axes import valid_shape, within
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef
+from graphjit.ops.math.complex_numbers import conjugate
 from graphjit.ops.sparse.tensor import SparseTensor
 from graphjit.ops.static import partial_value, shape_from_value
 
@@ -31,11 +33,7 @@ def _first_bad(problem: str) -> Any:
 
 def _coordinates(ctx: Context, indices: ir.Node, values: ir.Node, shape: ir.Shape) -> list[ir.Node]:
     """The columns of `indices`, checked to name one element of `shape` for each value."""
-    if (
-        values.rank != 1
-        or not ir.equal_shapes(indices.shape, (*values.shape, len(shape)))
-        or any(extent < 0 for extent in shape)
-    ):
+    if values.rank != 1 or not ir.equal_shapes(indices.shape, (*values.shape, len(shape))):
         raise ir.ShapeError(
             f"indices of shape {ir.show_shape(indices.shape)} and values of shape "
             f"{ir.show_shape(values.shape)} do not make a tensor of shape {ir.show_shape(shape)}"
@@ -43,9 +41,7 @@ def _coordinates(ctx: Context, indices: ir.Node, values: ir.Node, shape: ir.Shap
     wide = ir.cast(indices, np.int64)
     columns = [ir.view(wide, values.shape, (((0, 1),),), (0, axis)) for axis in range(len(shape))]
     for column, extent in zip(columns, shape, strict=True):
-        # As unsigned numbers, negative indices are too large.
-        inside = ir.apply("less", ir.bitcast(column, np.uint64), extent)
-        ctx.check(inside, _first_bad("is out of bounds"), indices)
+        ctx.check(within(column, 0, extent), _first_bad("is out of bounds"), indices)
     return columns
 
 
@@ -60,7 +56,7 @@ def _lower_to_dense(
 ) -> ir.Node:
     if default.rank or output_shape.rank != 1:
         raise ir.ShapeError("the default value must be a scalar, and the shape a vector")
-    shape = ctx.extents(output_shape)
+    shape = valid_shape(ctx.extents(output_shape))
     indices = indices if indices.rank > 1 else ir.reshape(indices, (indices.size, 1))
     count = indices.shape[0]
     values = values if values.rank else ir.broadcast_to(values, [count])
@@ -93,12 +89,6 @@ def _matmul_shape(
     return rows, columns
 
 
-def _conjugate(x: ir.Node) -> ir.Node:
-    if x.dtype.kind != "c":
-        return x
-    return ir.apply("complex", ir.apply("real", x), ir.apply("negative", ir.apply("imag", x)))
-
-
 def _lower_matmul(
     ctx: Context,
     indices: ir.Node,
@@ -109,12 +99,12 @@ def _lower_matmul(
     adjoint_a: bool,
     adjoint_b: bool,
 ) -> ir.Node:
-    shape = ctx.extents(a_shape)
+    shape = valid_shape(ctx.extents(a_shape))
     if len(shape) != 2 or b.rank != 2 or not ir.equal(shape[not adjoint_a], b.shape[adjoint_b]):
         raise ir.ShapeError(f"cannot multiply {ir.show_shape(shape)} by {ir.show_shape(b.shape)}")
     rows, inner = _coordinates(ctx, indices, values, shape)[:: -1 if adjoint_a else 1]
-    picked = ir.gather(_conjugate(ir.transpose(b, [1, 0])) if adjoint_b else b, inner)
-    scales = ir.expand(_conjugate(values) if adjoint_a else values, picked.shape, [1])
+    picked = ir.gather(conjugate(ir.transpose(b, [1, 0])) if adjoint_b else b, inner)
+    scales = ir.expand(conjugate(values) if adjoint_a else values, picked.shape, [1])
     zeros = ir.full((shape[adjoint_a], picked.shape[1]), 0, b.dtype)
     return ir.scatter("add", zeros, ir.apply("multiply", picked, scales), rows)
 

@@ -33,6 +33,8 @@ class SparseTensorValue(NamedTuple):
 class SparseTensor(CompositeTensor):
     """Element `indices[i]` is `values[i]`. Most ops expect the indices in row-major order."""
 
+    __array_priority__ = Operand.__array_priority__
+
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
         with name_scope(None, "SparseTensor", [indices, values, dense_shape]):
             self.indices = convert_to_tensor(indices, dtypes.int64, "indices")
@@ -101,6 +103,8 @@ class SparseTensor(CompositeTensor):
 
     def __mul__(self, dense: Any) -> SparseTensor:
         return self.with_values(self.values * self._beside(dense))
+
+    __rmul__ = __mul__
 
     def __truediv__(self, dense: Any) -> SparseTensor:
         return self.with_values(math.truediv(self.values, self._beside(dense)))
