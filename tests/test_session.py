@@ -147,7 +147,7 @@ def test_a_closed_session_frees_its_graph():
 def test_one_shot_scripts_never_import_the_compiler():
     script = (
         "import sys, graphjit as tf; print(tf.Session().run(tf.constant(2) * 3), "
-        "[m for m in ('numba', 'llvmlite', 'graphjit.passes') if m in sys.modules])"
+        "[m for m in ('numba', 'llvmlite', 'ml_dtypes', 'graphjit.passes') if m in sys.modules])"
     )
     environment = {k: v for k, v in os.environ.items() if k != "GRAPHJIT_ALWAYS_COMPILE"}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)

@@ -19,8 +19,13 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     array = np.array(value, order="C")
     if array.dtype.kind in "OSU":
         array, typed = _from_objects(np.array(value, object), dtype), False
+    elif not typed and array.dtype == np.float64 and array.ndim and (array >= 2.0**63).any():
+        items = np.array(value, object)  # NumPy makes floats of a mix of int64 and uint64
+        if all(isinstance(item, int) and 0 <= item < 2**64 for item in items.flat):
+            array = items.astype(np.uint64)
     if dtype is None:
-        return array.astype(dtypes.as_dtype(array.dtype).numpy if typed else _default(array))
+        storage = dtypes.as_dtype(array.dtype).numpy if typed else _default(array)
+        return array.astype(storage, copy=False)
     if array.size and not _fits(array, dtype, typed):
         raise TypeError(f"Expected {dtype.name}, but got {reprlib.repr(value)}")
     if array.dtype == dtype.numpy:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import builtins
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 __all__ = [
@@ -47,20 +47,25 @@ class DType:
 
     def __init__(self, name: str, number: int, storage: Any, base: DType | None = None) -> None:
         self.name, self.as_datatype_enum = name, number
-        self.numpy: np.dtype[Any] = np.dtype(storage)  # a string is a `bytes` object
+        self._storage = storage
         self.base_dtype: DType = base or self
         self.is_quantized = name.startswith("q")
         self.is_floating = "float" in name
-        self.is_complex = self.numpy.kind == "c"
-        self.is_bool = self.numpy.kind == "b"
-        self.is_integer = self.numpy.kind in "iu" and not self.is_quantized
-        self.is_unsigned = self.is_integer and self.numpy.kind == "u"
+        self.is_complex = name.startswith("complex")
+        self.is_bool = name.startswith("bool")
+        self.is_integer = name.startswith(("int", "uint"))
+        self.is_unsigned = name.startswith("uint")
         self.is_numpy_compatible = not name.startswith(("resource", "variant"))
         self._is_ref_dtype = base is not None
         self._as_ref: DType = (
             self if base else DType(f"{name}_ref", number + _REFERENCE, storage, self)
         )
         _by_spelling[name] = _by_spelling[number] = self
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """How arrays hold it. A string is a `bytes` object."""
+        return np.dtype(self._storage or _ml_dtypes().bfloat16)
 
     @property
     def as_numpy_dtype(self) -> Any:
@@ -76,20 +81,21 @@ class DType:
 
     @property
     def min(self) -> Any:
-        return self._range().min
+        return self.info().min
 
     @property
     def max(self) -> Any:
-        return self._range().max
+        return self.info().max
 
     @property
     def limits(self) -> tuple[Any, Any]:
         """The range of intensities in an image of this type."""
         return (0, self.max if self.is_integer else 1)
 
-    def _range(self) -> Any:
+    def info(self) -> Any:
+        """NumPy's `finfo` or `iinfo`."""
         if self.is_floating:
-            return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
+            return (np if self._storage else _ml_dtypes()).finfo(self.numpy)
         if self.is_integer:
             return np.iinfo(self.numpy)
         raise TypeError(f"{self.name} has no smallest or largest value")
@@ -119,6 +125,12 @@ class DType:
         return f"<dtype: {self.name!r}>"
 
 
+def _ml_dtypes() -> Any:
+    import ml_dtypes  # only bfloat16 needs it, and it takes longer to import than all the rest
+
+    return ml_dtypes
+
+
 def as_dtype(type_value: Any) -> DType:
     """The DType for a name, a NumPy or Python type, or TF's number for it."""
     if isinstance(type_value, DType):
@@ -128,14 +140,14 @@ def as_dtype(type_value: Any) -> DType:
             return _by_spelling[type_value]
         if type_value is not None and not isinstance(type_value, str | int):
             storage = np.dtype(type_value)
-            return string if storage.kind in "OSU" else _by_spelling[storage.newbyteorder("=")]
+            return string if storage.kind in "OSU" else _by_spelling[storage.name]
     except (TypeError, ValueError, KeyError):
         pass
     raise TypeError(f"Cannot convert {type_value!r} to a DType")
 
 
 float16 = half = DType("float16", 19, np.float16)
-bfloat16 = DType("bfloat16", 14, ml_dtypes.bfloat16)
+bfloat16 = DType("bfloat16", 14, None)
 float32 = DType("float32", 1, np.float32)
 float64 = double = DType("float64", 2, np.float64)
 complex64 = DType("complex64", 8, np.complex64)
@@ -168,5 +180,5 @@ INEXACT = FLOATS | COMPLEX
 REALS = FLOATS | INTEGERS
 NUMBERS = REALS | COMPLEX
 
-_by_spelling.update({dtype.numpy: dtype for dtype in NUMBERS | {bool}})
+_by_spelling.update({dtype.numpy: dtype for dtype in NUMBERS - {bfloat16} | {bool}})
 _by_spelling.update({"half": float16, "float": float32, "double": float64, float: float32})

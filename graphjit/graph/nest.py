@@ -8,9 +8,11 @@ from typing import Any
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
 
+_NESTED = (list, tuple, dict, Mapping, type({}.values()))
+
 
 def is_nested(seq: Any) -> bool:
-    return isinstance(seq, list | tuple | Mapping | type({}.values()))
+    return isinstance(seq, _NESTED)
 
 
 def flatten(structure: Any) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,26 +12,34 @@ from graphjit.graph.arrays import as_strings
 from graphjit.graph.graph import Graph
 from graphjit.graph.shapes import compatible, show_sizes
 from graphjit.graph.tensor import CompositeTensor, Operand, Tensor
+from graphjit.ops.slices import IndexedSlicesValue
+
+_COMPOUND = (tuple, CompositeTensor)
 
 
-def is_compound(key: Any) -> bool:
-    return isinstance(key, tuple | CompositeTensor)
-
-
-def flattened(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The feed dict with an entry for each part of a tuple or a composite tensor."""
-    flat = {}
-    for key, value in feed_dict.items():
-        if isinstance(key, CompositeTensor):
-            components = key._components()
-            value, key = tuple(value)[: len(components)], tuple(components)
-        if not isinstance(key, tuple):
-            flat[key] = value
-        elif hasattr(value, "__len__") and len(value) == len(key):
-            flat.update(flattened(dict(zip(key, value, strict=True))))
-        else:
-            raise ValueError(f"The feed for {key!r} must have {len(key)} parts")
+def flattened(feed_dict: Any) -> dict[Any, Any]:
+    """A dict with an entry for each part of a tuple or a composite tensor; itself if it is one."""
+    if type(feed_dict) is dict and not any(isinstance(key, _COMPOUND) for key in feed_dict):
+        return feed_dict
+    if feed_dict is not None and not hasattr(feed_dict, "items"):
+        raise TypeError(f"`feed_dict` must be a dict, not a {type(feed_dict).__name__}")
+    flat: dict[Any, Any] = {}
+    for key, value in (feed_dict or {}).items():
+        _add_parts(flat, key, value)
     return flat
+
+
+def _add_parts(flat: dict[Any, Any], key: Any, value: Any) -> None:
+    if not isinstance(key, _COMPOUND):
+        flat[key] = value
+        return
+    parts = key if isinstance(key, tuple) else key._components()
+    if isinstance(value, IndexedSlicesValue):
+        value = value[: len(parts)]
+    if not hasattr(value, "__len__") or len(value) != len(parts):
+        raise ValueError(f"The feed for {key!r} must have {len(parts)} parts")
+    for part, item in zip(parts, value, strict=True):
+        _add_parts(flat, part, item)
 
 
 def tensor_for(graph: Graph, key: Any) -> Tensor:

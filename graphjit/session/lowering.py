@@ -93,6 +93,7 @@ class _Lowering:
         self.checks: list[ir.Node] = []
         self.conditions: dict[Branch | None, ir.Node | bool] = {None: True}
         self.choices: dict[ir.Node, Choice] = {}  # the selects between two branches
+        self.sources: dict[ir.Node, frozenset[Value] | None] = {}  # kept by `_small_inputs`
         for value, array in zip(stage.inputs, arrays, strict=True):
             if array is None:
                 self.patterns.append(None)
@@ -285,25 +286,30 @@ class _Lowering:
             raise SplitNeeded(computed)
         self._specialise([*sources, *(value for value in values if value in self.given)])
 
-    def _small_inputs(self, nodes: Sequence[ir.Node]) -> list[Value] | None:
-        """The inputs that `nodes` depend on, unless they depend on state or on a large input."""
-        sources = []
-        pending, seen = list(nodes), set(nodes)
-        while pending:
-            node = pending.pop()
+    def _small_inputs(self, roots: Sequence[ir.Node]) -> frozenset[Value] | None:
+        """The inputs that `roots` depend on, unless they depend on state or on a large input."""
+        found = self.sources
+        for node in ir.postorder(roots, lambda node: () if node in found else node.inputs):
             if node.primitive is prim.parameter:
-                if node not in self.inputs or not isinstance(node.size, int) or node.size > SMALL:
-                    return None
-                sources.append(self.inputs[node])
-            fresh = set(node.inputs) - seen
-            seen |= fresh
-            pending += fresh
-        return sources
+                small = node in self.inputs and isinstance(node.size, int) and node.size <= SMALL
+                found[node] = frozenset([self.inputs[node]]) if small else None
+            elif node not in found:
+                found[node] = _union(found[x] for x in node.inputs)
+        return _union(found[root] for root in roots)
 
     def _specialise(self, inputs: Collection[Value]) -> NoReturn:
         assert not self.specialised.issuperset(inputs), "an op needs the value of its own state"
         self.specialised.update(inputs)
         raise _Again
+
+
+def _union(sets: Iterable[frozenset[Value] | None]) -> frozenset[Value] | None:
+    union: frozenset[Value] = frozenset()
+    for each in sets:
+        if each is None:
+            return None
+        union |= each
+    return union
 
 
 def _is_discrete(value: Value) -> bool:

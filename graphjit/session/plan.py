@@ -30,6 +30,7 @@ class Plan:
         self.fed, self._results, self._shared = fed, flow.results, shared
         self.stages = stages_of(flow, fed)
         self._converters = [converter(tensor) for tensor in fed]
+        self._checked_shapes: list[tuple[int, ...]] = []
         self._runners = [
             HostRunner(stage, shared) if stage.is_host else ProgramRunner(stage, budget, shared)
             for stage in self.stages
@@ -38,18 +39,21 @@ class Plan:
         whole = len(self.stages) == 1 and self.stages[0].outputs is flow.results
         self._whole = next(self.program_runners()) if whole else None
 
-    def convert(self, values: Sequence[Any]) -> list[ir.Array]:
-        arrays = [convert(x) for convert, x in zip(self._converters, values, strict=True)]
-        for tensor, array in zip(self.fed, arrays, strict=True):
-            if tensor.sizes != array.shape:
+    def convert(self, keys: Sequence[Hashable], feed_dict: Mapping[Any, Any]) -> list[ir.Array]:
+        pairs = zip(self._converters, keys, strict=True)
+        arrays = [convert(feed_dict[key]) for convert, key in pairs]
+        shapes = [array.shape for array in arrays]
+        if shapes != self._checked_shapes:
+            for tensor, array in zip(self.fed, arrays, strict=True):
                 check_shape(tensor, array)
+            self._checked_shapes = shapes
         return arrays
 
     def run(
         self, keys: tuple[Hashable, ...], feed_dict: Mapping[Any, Any], single: bool
     ) -> tuple[Any, Step | None]:
         """The results; and a native step that does such a run by itself, if there is one."""
-        arrays = self.convert([feed_dict[key] for key in keys])
+        arrays = self.convert(keys, feed_dict)
         if self._whole and (binding := self._whole.binding(arrays, keys, single)):
             return binding.run(arrays), binding.step
         values = dict(zip(self.fed, arrays, strict=True))

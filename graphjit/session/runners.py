@@ -15,10 +15,10 @@ from graphjit import ir
 from graphjit.graph.tensor import Tensor
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
+from graphjit.session.caches import Lru
 from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
-from graphjit.session.lru import Lru
 from graphjit.session.patterns import Arrays, contents
 from graphjit.session.stages import Stage, split, tensor_of
 from graphjit.session.store import Store
@@ -38,7 +38,7 @@ class Shared:
     threads: int
     lock: threading.RLock = field(default_factory=threading.RLock)  # over the caches
     programs_made: int = 0
-    slow_steps: int = 0  # native steps that did not come by the session's fast path
+    planned_steps: int = 0  # native steps that a plan ran, not a shortcut
     kernels_compiled: int = 0
     kernels_loaded: int = 0
 
@@ -48,6 +48,10 @@ class Shared:
 
         with self.lock:
             return vars(self).setdefault("resources", Resources(self.threads))
+
+    def clear(self) -> None:
+        self.store.arrays.clear()
+        self.store.hosts.clear()
 
 
 @dataclass(frozen=True)
@@ -159,7 +163,7 @@ class ProgramRunner:
             given = {key: x for key, x in zip(keys, arrays, strict=True) if x is not None}
             outputs = step(given)
             assert outputs is not NotImplemented
-            shared.slow_steps += 1
+            shared.planned_steps += 1
             if not lowered.replaced:
                 return outputs
             new_values = map(np.asarray, outputs[kept:])

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
 from graphjit.errors import ResourceExhaustedError
 from graphjit.graph.defaults import pushed, stacks
 from graphjit.graph.graph import Graph, get_default_graph
-from graphjit.runtime.calling import Step
 from graphjit.session import feeds
+from graphjit.session.caches import Lru, Shortcuts
 from graphjit.session.config import ConfigProto, DeviceAttributes, devices_of
 from graphjit.session.fetches import element_for, is_leaf, leaves_of, rebuilt
-from graphjit.session.lru import Lru
 from graphjit.session.plan import Plan
 from graphjit.session.runners import Shared
 from graphjit.session.store import Store
 
+if TYPE_CHECKING:
+    from graphjit.session.explain import RunExplanation
+
 __all__ = ["InteractiveSession", "Session"]
 
 _PLANS = 256
+
+Leaves = tuple[Any, ...]  # the user's own fetches, flattened
+Keys = tuple[Hashable, ...]  # the user's own feed keys
 
 
 class CacheInfo(NamedTuple):
@@ -42,26 +46,22 @@ class Session:
         if not isinstance(target, str | bytes):
             raise TypeError(f"`target` must be a string, not {target!r}; pass graph=... by name")
         if target:
-            raise NotImplementedError(
-                f"Only local sessions exist, so `target` cannot be {target!r}"
-            )
+            raise NotImplementedError(f"Sessions are local, so `target` cannot be {target!r}")
         if not isinstance(graph, Graph | None):
             raise TypeError(f"`graph` must be a tf.Graph, not {graph!r}")
         if not isinstance(config, ConfigProto | None):
             raise TypeError(f"`config` must be a tf.ConfigProto, not {config!r}")
         self._graph, self._config = graph or get_default_graph(), config or ConfigProto()
         self._closed = False
-        # The native step that last served each single fetch, and each list of fetches.
-        self._steps: dict[Hashable, Step] = {}
-        self._list_steps: dict[Hashable, Step] = {}
-        self._forget_steps = partial(_clear, self._steps, self._list_steps)
-        # A plan is kept by the user's own fetches and keys, and found by what they stand for.
-        self._spellings: Lru[Hashable, tuple[Plan, tuple[Hashable, ...]]] = Lru(_PLANS)
+        self._contexts: list[ExitStack] = []
+        self._shortcuts = Shortcuts()
+        self._single_steps, self._list_steps = self._shortcuts.single, self._shortcuts.lists
+        # A plan is kept under the user's own spelling, and shared by all that mean the same.
+        self._spellings: Lru[tuple[Leaves, Keys], tuple[Plan, Keys]] = Lru(_PLANS)
         self._plans: WeakValueDictionary[Hashable, Plan] = WeakValueDictionary()
         threads = max(self._config.intra_op_parallelism_threads, 0)
-        self._shared = Shared(Store(self._forget_steps), threads)
-        self._slow_runs = self._misses = self._plans_made = 0
-        self._contexts: list[ExitStack] = []
+        self._shared = Shared(Store(on_move=self._shortcuts.clear), threads)
+        self._planned_runs = self._misses = self._spellings_seen = 0
 
     @property
     def graph(self) -> Graph:
@@ -75,84 +75,66 @@ class Session:
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
     ) -> Any:
         """The values of `fetches`, in the same structure, given those in `feed_dict`."""
-        # A small step takes less time than a few bytecodes, so nothing here is spare.
+        # A small step takes no longer than these few bytecodes, so none of them is spare.
         try:
             if type(fetches) is list:
-                step = self._list_steps[tuple(fetches)]
+                step = self._list_steps.get(tuple(fetches))
+            elif type(fetches) is not dict:
+                step = self._single_steps.get(fetches)
             else:
-                step = self._steps[fetches]
-        except (KeyError, TypeError):
-            pass
-        else:
-            if (results := step(feed_dict)) is not NotImplemented:
-                return results
+                step = None
+        except TypeError:  # something unhashable
+            step = None
+        if step is not None and (results := step(feed_dict)) is not NotImplemented:
+            return results
         return self._run_structure(fetches, feed_dict)
 
     def _run_structure(self, fetches: Any, feed_dict: Any) -> Any:
         if is_leaf(fetches):
-            return self._run_plan((fetches,), feed_dict, single=True)
-        leaves = tuple(leaves_of(fetches, []))
-        try:
-            step = self._list_steps.get(leaves)
-        except TypeError:
-            step = None
-        if step is None or (results := step(feed_dict)) is NotImplemented:
-            results = self._run_plan(leaves, feed_dict, single=False)
-        return rebuilt(fetches, iter(results))
+            return self._run_leaves((fetches,), feed_dict, single=True)
+        results = self._run_leaves(leaves_of(fetches), feed_dict, single=False)
+        return rebuilt(fetches, results)
 
-    def _run_plan(self, leaves: tuple[Any, ...], feed_dict: Any, single: bool) -> Any:
+    def _run_leaves(self, leaves: Leaves, feed_dict: Any, single: bool) -> Any:
+        results = self._shortcuts.run(leaves, single, feed_dict)
+        if results is not NotImplemented:
+            return results
+        flat = feeds.flattened(feed_dict)
+        if flat is not feed_dict:
+            return self._run_leaves(leaves, flat, single)
         shared = self._shared
-        plan, keys, flat = self._plan_for(leaves, feed_dict)
+        plan, keys = self._plan_for(leaves, feed_dict)
         programs_made, moves = shared.programs_made, shared.store.moves
         try:
-            results, step = plan.run(keys, flat, single)
+            results, step = plan.run(keys, feed_dict, single)
         except MemoryError as error:
             raise ResourceExhaustedError(None, None, f"Out of memory: {error}") from None
         with shared.lock:
-            self._slow_runs += 1
+            self._planned_runs += 1
             self._misses += shared.programs_made != programs_made
             if step is not None and moves == shared.store.moves and not self._closed:
-                if single:
-                    self._steps[leaves[0]] = step
-                else:
-                    self._list_steps[leaves] = step
+                self._shortcuts.add(leaves, single, step)
         return results
 
-    def _plan_for(
-        self, leaves: tuple[Any, ...], feed_dict: Any
-    ) -> tuple[Plan, tuple[Hashable, ...], Mapping[Any, Any]]:
-        """The plan, the feed dict's keys in the plan's order, and the flattened feed dict."""
+    def _plan_for(self, leaves: Leaves, feed_dict: Mapping[Any, Any]) -> tuple[Plan, Keys]:
+        """The plan, and the keys of `feed_dict` in the order of the plan's feeds."""
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
-        if feed_dict is None:
-            feed_dict = {}
-        elif not hasattr(feed_dict, "items"):
-            raise TypeError(f"`feed_dict` must be a dict, not a {type(feed_dict).__name__}")
-        elif any(map(feeds.is_compound, feed_dict)):
-            feed_dict = feeds.flattened(feed_dict)
         spelling = (leaves, tuple(feed_dict))
-        try:
-            found = self._spellings.find(spelling)
-        except TypeError:  # something unhashable, which the look-up below will name
-            found = None
-        if found is None:
-            elements = tuple(element_for(self._graph, leaf) for leaf in leaves)
-            keys = {feeds.tensor_for(self._graph, key): key for key in feed_dict}
-            fed = tuple(sorted(keys, key=lambda x: (x.op.number, x.value_index)))
-            with self._shared.lock:
-                plan = self._plans.get((elements, fed))
-                if plan is None:
-                    plan = Plan(elements, fed, self._config, self._shared)
-                found = self._keep(spelling, (elements, fed), plan, tuple(keys[x] for x in fed))
-        return *found, feed_dict
-
-    def _keep(self, spelling: Hashable, key: Hashable, plan: Plan, keys: Any) -> Any:
-        self._plans[key] = plan
-        self._plans_made += 1
-        if self._plans_made % (_PLANS // 4) == 0:
-            # Runs by the fast path leave no trace. Sending each round once marks it as in use.
-            self._forget_steps()
-        return self._spellings.keep(spelling, (plan, keys))
+        if found := self._spellings.find(spelling):
+            return found
+        elements = tuple(element_for(self._graph, leaf) for leaf in leaves)
+        keys = {feeds.tensor_for(self._graph, key): key for key in feed_dict}
+        fed = tuple(sorted(keys, key=lambda x: (x.op.number, x.value_index)))
+        with self._shared.lock:
+            plan = self._plans.get((elements, fed))
+            if plan is None:
+                plan = self._plans[elements, fed] = Plan(elements, fed, self._config, self._shared)
+            self._spellings_seen += 1
+            if self._spellings_seen % (_PLANS // 4) == 0:
+                # A run by a shortcut leaves no trace. Sending it the long way marks it as in use.
+                self._shortcuts.clear()
+            return self._spellings.keep(spelling, (plan, tuple(keys[x] for x in fed)))
 
     def make_callable(
         self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
@@ -161,7 +143,7 @@ class Session:
         if not isinstance(feed_list, list | tuple | None):
             raise TypeError(f"`feed_list` must be a list or a tuple, not {feed_list!r}")
         keys = tuple(feed_list or ())
-        for leaf in leaves_of([fetches], []):
+        for leaf in leaves_of([fetches]):
             element_for(self._graph, leaf)
 
         def call(*values: Any, **options: Any) -> Any:
@@ -174,18 +156,19 @@ class Session:
     def cache_info(self) -> CacheInfo:
         shared = self._shared
         with shared.lock:
-            runs = self._slow_runs + shared.resources.steps_run - shared.slow_steps
+            runs = self._planned_runs + shared.resources.steps_run - shared.planned_steps
             runners = (x for plan in list(self._plans.values()) for x in plan.program_runners())
             held = sum(len(runner.programs) for runner in runners)
             kernels = shared.kernels_compiled, shared.kernels_loaded
             return CacheInfo(runs - self._misses, self._misses, held, *kernels)
 
-    def explain(self, fetches: Any, feed_dict: Any = None) -> Any:
+    def explain(self, fetches: Any, feed_dict: Any = None) -> RunExplanation:
         """What a run would compile, without running it: `.ir`, `.source`, and a table to print."""
         from graphjit.session.explain import explain  # it imports the compiler
 
-        plan, keys, flat = self._plan_for(tuple(leaves_of([fetches], [])), feed_dict)
-        return explain(plan, plan.convert([flat[key] for key in keys]), self._shared.store)
+        feed_dict = feeds.flattened(feed_dict)
+        plan, keys = self._plan_for(leaves_of([fetches]), feed_dict)
+        return explain(plan, plan.convert(keys, feed_dict), self._shared.store)
 
     def list_devices(self) -> list[DeviceAttributes]:
         return devices_of(self._config)
@@ -197,17 +180,17 @@ class Session:
         """Frees the variables and the compiled programs."""
         with self._shared.lock:
             self._closed = True
-            self._forget_steps()
-            _clear(
-                self._plans, self._spellings, self._shared.store.arrays, self._shared.store.hosts
-            )
+            self._shortcuts.clear()
+            self._spellings.clear()
+            self._shared.clear()
 
     def __enter__(self) -> Self:
         self._install(self._graph)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._contexts.pop().close()
+        if self._contexts:
+            self._contexts.pop().close()
         self.close()
 
     def _install(self, graph: Graph | None) -> None:
@@ -231,8 +214,3 @@ class InteractiveSession(Session):
         super().close()
         while self._contexts:
             self._contexts.pop().close()
-
-
-def _clear(*tables: Any) -> None:
-    for table in tables:
-        table.clear()

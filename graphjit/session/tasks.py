@@ -49,8 +49,11 @@ class Flow:
 
 def flow_of(fetches: Sequence[Tensor | Operation], fed: Collection[Tensor]) -> Flow:
     def sources(op: Operation) -> Iterator[Operation]:
-        yield from (x.op for x in op.inputs if x not in fed)
-        yield from op.controls
+        makers = [x.op for x in op.inputs if x not in fed]
+        yield from makers
+        # The ops of one `control_dependencies` block need not each repeat its many edges.
+        if op.controls and not any(maker.controls is op.controls for maker in makers):
+            yield from op.controls
         if op.branch is not None:
             yield from (x.predicate.op for x in op.branch.chain() if x.predicate not in fed)
 

@@ -46,7 +46,7 @@ def dimension_arithmetic(tf):
     n, unknown = tf.Dimension(7), tf.Dimension(None)
     values = [n + 1, 9 - n, n * n, 2 * n, n // 2, n % 4, n + unknown, n.merge_with(unknown)]
     return [each.value for each in values] + [
-        [n == 7, n != 7, n < 8, unknown == 7, unknown < 7, bool(unknown), [0] * 9 == [0] * n],
+        [n == 7, n != 7, n < 8, unknown == 7, unknown < 7, bool(unknown), len([0] * n) == 9],
         [attempt(int, unknown), attempt(lambda: n - 8), attempt(n.merge_with, 6)],
         attempt(lambda: n / 2),
     ]
