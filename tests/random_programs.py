@@ -1,24 +1,40 @@
 """Builds random IR programs, and runs a program both compiled and in NumPy."""
 
+import ctypes
+import mmap
+
 import numpy as np
 
 from graphjit import ir
 from graphjit.runtime.calling import Feed, Signature
-from graphjit.runtime.executable import Executable, allocate
+from graphjit.runtime.executable import Executable
 from graphjit.runtime.resources import Resources
 
 # On both sides of the widths of vectors and tiles.
 EXTENTS = [1, 1, 2, 3, 5, 7, 8, 15, 16, 17, 31, 33, 48, 65, 130]
 BATCHES = [0, 1, 2, 7, 33, 100, 700]
 LARGEST = 150_000
+LIBC = ctypes.CDLL(None)
 
 
-def run_compiled(executable, inputs, state, sizes, threads=0):
+def fenced(array, at_end):
+    """A copy that touches a page which may be neither read nor written, so a stray access kills."""
+    page = mmap.PAGESIZE
+    pages = -(-array.nbytes // page) + 2
+    memory = mmap.mmap(-1, pages * page)
+    address = np.frombuffer(memory, np.uint8).ctypes.data
+    for fence in (address, address + (pages - 1) * page):
+        assert LIBC.mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+    start = (pages - 1) * page - array.nbytes if at_end else page
+    copy = np.ndarray(array.shape, array.dtype, memory, start)
+    copy[...] = array
+    return copy
+
+
+def run_compiled(executable, inputs, state, sizes, threads=0, at_end=True):
     """The outputs, followed by the new state."""
     program = executable.program
-    storage = [allocate(array.shape, array.dtype) for array in state]
-    for place, array in zip(storage, state, strict=True):
-        place[...] = array
+    inputs, storage = ([fenced(np.asarray(x), at_end) for x in xs] for xs in (inputs, state))
     feeds = tuple(Feed(n, np.asarray) for n in range(len(inputs)))
     signature = Signature(feeds, tuple(range(len(program.outputs))))
     step = executable.bind(sizes, storage, signature, Resources(threads))
@@ -64,7 +80,7 @@ class RandomProgram:
                     for nodes in (self.inputs, self.state)
                 )
                 expected = run_interpreted(self.program, inputs, state, sizes)
-                actual = run_compiled(executable, inputs, state, sizes)
+                actual = run_compiled(executable, inputs, state, sizes, at_end=self.chance(0.7))
                 for got, wanted in zip(actual, expected, strict=True):
                     np.testing.assert_array_equal(got, wanted, strict=True)
 

@@ -30,6 +30,12 @@ def compile_kernel(source: str, name: str) -> bytes:
     return _assemble([numba_bridge.translate(define(source, name), packed=True)])
 
 
+def assembly_of(source: str, name: str) -> str:
+    module = _optimised([numba_bridge.translate(define(source, name), packed=True)])
+    text: str = _target_machine().emit_assembly(module)
+    return text
+
+
 def compile_together(functions: Sequence[Any]) -> bytes:
     """One object that holds `@njit` functions which call each other."""
     return _assemble([numba_bridge.translate(function, packed=False) for function in functions])
