@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any, TypeAlias
 
@@ -41,15 +41,16 @@ class Guards:
 class Symbolic:
     """A polynomial with integer coefficients, carrying the value that it first had."""
 
-    __slots__ = ("guards", "source", "terms", "value")
-
     def __init__(self, terms: dict[Monomial, int], value: int, guards: Guards) -> None:
         self.terms, self.value, self.guards = terms, value, guards
+
+    @cached_property
+    def source(self) -> str:
         products = (
             " * ".join(factors if scale == 1 and factors else (str(scale), *factors))
-            for factors, scale in sorted(terms.items(), reverse=True)
+            for factors, scale in sorted(self.terms.items(), reverse=True)
         )
-        self.source = " + ".join(products).replace("+ -", "- ")
+        return " + ".join(products).replace("+ -", "- ")
 
     def __repr__(self) -> str:
         return self.source
@@ -58,13 +59,18 @@ class Symbolic:
         return hash(self.source)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Symbolic) and self.source == other.source
+        return isinstance(other, Symbolic) and self.terms == other.terms
 
     def __add__(self, other: Extent) -> Extent:
+        if other == 0:
+            return self
         terms = [*self.terms.items(), *_terms(other).items()]
         return self._collect(terms, self.value + first_value(other))
 
     def __mul__(self, other: Extent) -> Extent:
+        if type(other) is int and other:  # by far the commonest case
+            scaled = {factors: scale * other for factors, scale in self.terms.items()}
+            return self if other == 1 else Symbolic(scaled, self.value * other, self.guards)
         terms = [
             (tuple(sorted(left + right)), a * b)
             for left, a in self.terms.items()
