@@ -79,8 +79,8 @@ class Layer:
         self._reuse = _reuse
         self._scope: VariableScope | None = None
         self._weights: dict[Any, bool] = {}  # whether each is trainable
-        self._losses: list[Any] = []
-        self._updates: list[Any] = []
+        self.losses: list[Any] = []
+        self.updates: list[Any] = []
         if _scope:
             self._settle_scope(_scope)
 
@@ -118,7 +118,7 @@ class Layer:
         constraint: Callable[..., Any] | None = None,
         **options: Any,
     ) -> Any:
-        """Makes a variable in the layer's scope, or finds it there. `options` are get_variable's."""
+        """Makes or finds a variable in the layer's scope. `options` are get_variable's."""
         trainable = (trainable is None or trainable) and self.trainable
         options |= {"trainable": trainable, "constraint": constraint}
         with self._in_scope():
@@ -137,14 +137,15 @@ class Layer:
         """Adds tensors, or functions that give them, to the regularization losses."""
         for item in nest.flatten(losses):
             if (loss := item() if callable(item) else item) is not None:
-                self._losses.append(loss)
+                self.losses.append(loss)
                 add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
 
     def add_update(self, updates: Any, inputs: Any = None) -> None:
         """Adds ops for a training step to run to UPDATE_OPS, unless the layer is frozen."""
         for item in nest.flatten(updates) if self.trainable else ():
-            self._updates.append(item() if callable(item) else item)
-            add_to_collection(GraphKeys.UPDATE_OPS, self._updates[-1])
+            update = item() if callable(item) else item
+            self.updates.append(getattr(update, "op", update))
+            add_to_collection(GraphKeys.UPDATE_OPS, self.updates[-1])
 
     @property
     def scope_name(self) -> str:
@@ -158,36 +159,20 @@ class Layer:
 
     @property
     def trainable_weights(self) -> list[Any]:
-        return [weight for weight, trains in self._all_weights().items() if trains]
+        return [weight for weight, trains in self._weights.items() if trains and self.trainable]
 
     @property
     def non_trainable_weights(self) -> list[Any]:
-        return [weight for weight, trains in self._all_weights().items() if not trains]
+        return [
+            weight for weight in self._weights if not (self._weights[weight] and self.trainable)
+        ]
 
     variables = weights
     trainable_variables = trainable_weights
     non_trainable_variables = non_trainable_weights
 
-    @property
-    def losses(self) -> list[Any]:
-        return self._losses + [loss for layer in self._sublayers() for loss in layer.losses]
-
-    @property
-    def updates(self) -> list[Any]:
-        return self._updates + [op for layer in self._sublayers() for op in layer.updates]
-
     def count_params(self) -> int:
         return sum(weight.shape.num_elements() for weight in self.weights)
-
-    def _sublayers(self) -> list[Layer]:
-        items = nest.flatten([value for key, value in vars(self).items() if key != "_weights"])
-        return [item for item in items if isinstance(item, Layer)]
-
-    def _all_weights(self) -> dict[Any, bool]:
-        weights = dict(self._weights)
-        for layer in self._sublayers():
-            weights |= layer._all_weights()
-        return {weight: trains and self.trainable for weight, trains in weights.items()}
 
     def _settle_scope(self, wanted: Any) -> VariableScope:
         if self._scope is None:
@@ -239,6 +224,5 @@ def _numbered(name: str) -> str:
     counters: list[Counter[str]] = get_collection_ref(_NAME_COUNTS)
     if not counters:
         counters.append(Counter())
-    earlier = counters[0][name]
     counters[0][name] += 1
-    return f"{name}_{earlier}" if earlier else name
+    return f"{name}_{counters[0][name]}"

@@ -119,7 +119,7 @@ class _Transposed(_Convolutional):
         self.kernel = self._add("kernel", [*self.kernel_size, self.filters, channels])
 
     def _convolve(self, x: Tensor, padding: str) -> Tensor:
-        shape = array.unstack(array.shape(x))
+        shape: list[Any] = array.unstack(array.shape(x))
         shape[self._channel_axis] = self.filters
         axes = [axis for axis in range(1, len(shape)) if axis != self._channel_axis]
         for axis, size, stride in zip(axes, self.kernel_size, self.strides, strict=True):

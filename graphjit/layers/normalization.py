@@ -114,8 +114,9 @@ class BatchNormalization(StandardLayer):
     def _fused_layout(self, rank: int, axes: list[int]) -> str | None:
         """Where TensorFlow uses its fused op, whose moving variance is the unbiased one."""
         plain = not (self.renorm or self.virtual_batch_size or self.adjustment)
-        if plain and self.fused in (None, True) and self.dtype != "float64" and rank in (4, 5):
-            return {(rank - 1,): LAYOUTS[rank - 2][0], (1,): LAYOUTS[rank - 2][1]}.get(tuple(axes))
+        fusable = self.dtype != "float64" and rank in (4, 5) and axes in ([1], [rank - 1])
+        if plain and fusable and self.fused in (None, True):
+            return LAYOUTS[rank - 2][axes == [1]]
         return None
 
     def _initial_stddev(self, shape: Any, dtype: Any = None) -> Tensor:
@@ -167,7 +168,7 @@ class BatchNormalization(StandardLayer):
         """What one training step takes from each moving average."""
 
         def toward(target: Tensor, average: Any, momentum: Any = self.momentum) -> Tensor:
-            return (average - target) * math.cast(1.0 - momentum, self._precision)
+            return math.subtract(average, target) * math.cast(1.0 - momentum, self._precision)
 
         if not self.renorm:
             return [toward(mean, self.moving_mean), toward(variance, self.moving_variance)]

@@ -12,8 +12,8 @@ from graphjit.graph.scopes import control_dependencies
 from graphjit.graph.tensor import Tensor
 from graphjit.metrics.streaming import Metric, floats, paired, stream, weights_for
 from graphjit.ops import array, math
-from graphjit.ops.checks import Assert
 from graphjit.ops.basic import identity
+from graphjit.ops.checks import Assert
 from graphjit.ops.composite import composite
 
 __all__ = [

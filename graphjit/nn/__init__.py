@@ -6,7 +6,12 @@ from graphjit.nn.embeddings import *
 from graphjit.nn.entropies import *
 from graphjit.nn.normalization import *
 from graphjit.nn.pooling import *
+from graphjit.ops.array import depth_to_space as depth_to_space
+from graphjit.ops.array import space_to_batch as space_to_batch
+from graphjit.ops.array import space_to_depth as space_to_depth
+from graphjit.ops.math import in_top_k as in_top_k
 from graphjit.ops.math import sigmoid as sigmoid
 from graphjit.ops.math import tanh as tanh
+from graphjit.ops.math import top_k as top_k
 from graphjit.ops.nn.activations import *
 from graphjit.ops.nn.softmax import *

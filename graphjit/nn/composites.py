@@ -58,7 +58,10 @@ def dropout(
     if len(given) != 1 or not isinstance(given[0], numbers.Real | Operand):
         raise ValueError(f"Give either keep_prob or rate, as a number or a tensor, not {given}")
     rate = 1.0 - keep_prob if rate is None else rate
-    x = convert_to_tensor(x, name="x")
+    return _dropout(convert_to_tensor(x, name="x"), rate, noise_shape, seed)
+
+
+def _dropout(x: Tensor, rate: Any, noise_shape: Any, seed: int | None) -> Tensor:
     if not x.dtype.is_floating:
         raise ValueError(f"Dropout scales its input, which must hold floats, unlike {x!r}")
     if isinstance(rate, Operand):

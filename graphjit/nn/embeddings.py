@@ -11,8 +11,9 @@ from graphjit.ops import array, math
 from graphjit.ops.basic import identity
 from graphjit.ops.composite import composite
 from graphjit.ops.definition import convert_to_tensor
+from graphjit.ops.sparse import SparseTensor
 
-__all__ = ["embedding_lookup"]
+__all__ = ["embedding_lookup", "embedding_lookup_sparse"]
 
 
 @composite("embedding_lookup")
@@ -40,6 +41,36 @@ def embedding_lookup(
     if max_norm is not None:
         rows = math.clip_by_norm(rows, max_norm, math.range(array.rank(ids), array.rank(rows)))
     return identity(rows)
+
+
+@composite("embedding_lookup_sparse")
+def embedding_lookup_sparse(
+    params: Any,
+    sp_ids: SparseTensor,
+    sp_weights: SparseTensor | None,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    combiner: str | None = None,
+    max_norm: Any = None,
+) -> Tensor:
+    """For each row of `sp_ids`, the weighted "sum" of its embeddings, or their "mean".
+
+    "sqrtn" divides the sum by the length of the vector of weights.
+    """
+    if combiner not in (None, "mean", "sqrtn", "sum"):
+        raise ValueError(f'combiner must be "mean", "sqrtn" or "sum", not {combiner!r}')
+    if not (isinstance(sp_ids, SparseTensor) and isinstance(sp_weights, SparseTensor | None)):
+        raise TypeError("sp_ids must be a SparseTensor, and sp_weights one too, or None")
+    rows = embedding_lookup(params, sp_ids.values, partition_strategy, max_norm=max_norm)
+    weights = array.ones_like(sp_ids.values) if sp_weights is None else sp_weights.values
+    column = array.concat([array.shape(weights), array.ones_like(array.shape(rows)[1:])], 0)
+    weights, owners = array.reshape(math.cast(weights, rows.dtype), column), sp_ids.indices[:, 0]
+    total = math.segment_sum(rows * weights, owners)
+    if combiner == "sum":
+        return identity(total, name)
+    if combiner == "sqrtn":
+        return math.div_no_nan(total, math.sqrt(math.segment_sum(weights * weights, owners)), name)
+    return math.div_no_nan(total, math.segment_sum(weights, owners), name)
 
 
 def _from_shards(shards: Sequence[Tensor], ids: Tensor, strategy: str) -> Tensor:

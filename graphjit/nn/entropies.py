@@ -58,12 +58,11 @@ def softmax_cross_entropy_with_logits_v2(
     order = ops.order_with_last(axis, logits)
     if order is not None:
         logits, labels = array.transpose(logits, order), array.transpose(labels, order)
-    if logits.rank is not None and logits.rank == labels.rank:
-        return ops.SoftmaxCrossEntropyWithLogits(logits, labels, name=name)
-    # The two need only have as many rows, however those are arranged.
-    rows = (array.reshape(x, [-1, array.shape(x)[-1]]) for x in (logits, labels))
+    rows = [logits, labels]
+    if logits.rank is None or logits.rank != labels.rank:  # they need only have as many rows
+        rows = [array.reshape(x, [-1, array.shape(x)[-1]]) for x in rows]
     loss = ops.SoftmaxCrossEntropyWithLogits(*rows, name=name)
-    return array.reshape(loss, array.shape(logits)[:-1])
+    return array.reshape(loss, array.shape(logits)[:-1], name="Reshape_2")
 
 
 @composite("softmax_cross_entropy_with_logits_sg", axis="dim")

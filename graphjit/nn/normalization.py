@@ -114,11 +114,13 @@ def batch_normalization(
     name: str | None = None,
 ) -> Tensor:
     """`scale * (x - mean) / sqrt(variance + variance_epsilon) + offset`; either may be None."""
-    x = convert_to_tensor(x, name="x")
+    values = convert_to_tensor(x, name="x")
     gain = math.rsqrt(variance + variance_epsilon)
     gain = gain if scale is None else gain * scale
-    scaled = x * math.cast(gain, x.dtype)
-    return scaled + math.cast(-mean * gain if offset is None else offset - mean * gain, x.dtype)
+    scaled = values * math.cast(gain, values.dtype)
+    return scaled + math.cast(
+        -mean * gain if offset is None else offset - mean * gain, values.dtype
+    )
 
 
 @renamed(input="t", mean="m", variance="v")

@@ -11,9 +11,9 @@ from graphjit.ops.checks import Assert
 from graphjit.ops.definition import convert_to_tensor
 
 
-def without_spare_axis(x: Any, like: Any, more_axes: int = 0) -> Tensor:
-    """`x`, which should have `more_axes` than `like`, less a last axis of 1 that is too many."""
-    x, like = convert_to_tensor(x), convert_to_tensor(like)
+def without_spare_axis(value: Any, like: Any, more_axes: int = 0) -> Tensor:
+    """`value`, which should have `more_axes` than `like`, less a last axis of 1 too many."""
+    x, like = convert_to_tensor(value), convert_to_tensor(like)
     if x.sizes is not None and x.sizes[-1:] not in ((1,), (None,)):
         return x
     if x.rank is not None and like.rank is not None:

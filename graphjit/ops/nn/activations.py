@@ -9,17 +9,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import FLOATS, NUMBERS, REALS, DType
 from graphjit.graph.shapes import Sizes, merge_size, with_rank
-from graphjit.graph.tensor import Operand, Operation, Tensor
+from graphjit.graph.tensor import Operand, Tensor
 from graphjit.ops import array, math
+from graphjit.ops.axes import widened
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef, convert_to_tensor
 from graphjit.ops.elementwise import elementwise
-from graphjit.ops.nn.precision import widened
+from graphjit.ops.linear import LinearOp
 from graphjit.ops.static import constant_value
 
 __all__ = ["bias_add", "elu", "leaky_relu", "relu", "relu6", "selu", "softplus", "softsign"]
@@ -104,7 +107,7 @@ def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tens
     x = math.cast(x, dtypes.float32) if x.dtype.is_integer else x
     if isinstance(alpha, Operand) and constant_value(alpha) is None:
         return array.where_v2(x > 0, x, alpha * x, name=name)
-    return LeakyRelu(x, alpha=float(constant_value(alpha)), name=name)
+    return LeakyRelu(x, alpha=float(np.float32(constant_value(alpha))), name=name)
 
 
 def elu(features: Any, name: str | None = None) -> Tensor:
@@ -165,16 +168,11 @@ def _channels_shape(x: Tensor, *, data_format: str) -> Sizes:
     return (None if x.sizes is None else x.sizes[channel_axis(len(x.sizes), data_format)],)
 
 
-def _channel_sum_gradient(op: Operation, grad: Tensor) -> Tensor:
-    return BiasAdd(array.zeros_like(op.inputs[0]), grad, **op.attrs)
-
-
-BiasAddGrad = OpDef(
+BiasAddGrad = LinearOp(
     "BiasAddGrad",
     inputs={"out_backprop": "T"},
     shape=_channels_shape,
     lower=lambda ctx, x, *, data_format: ir.reduce("add", x, other_axes(x.rank, data_format)),
-    gradient=_channel_sum_gradient,
 )
 BiasAdd = OpDef(
     "BiasAdd",

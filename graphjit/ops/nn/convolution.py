@@ -16,6 +16,7 @@ from graphjit.graph.dtypes import FLOATS, INDICES, DType
 from graphjit.graph.shapes import Size, Sizes, element_count, merge_size, with_rank
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array
+from graphjit.ops.axes import valid_shape
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef
 from graphjit.ops.nn.sliding import Sliding
@@ -33,10 +34,10 @@ class _Geometry:
         if len(filter) != sliding.rank or len(x) != sliding.rank:
             shapes = f"the input {ir.show_shape(x)} and the filter {ir.show_shape(filter)}"
             raise ir.ShapeError(f"{shapes} must both have {sliding.rank} dimensions")
-        self.batch, *lengths, self.channels = sliding.arranged(x)
+        batch, *lengths, channels = sliding.arranged(x)
         self.windows = sliding.windows(ctx, tuple(lengths), filter[:-2])
-        self.groups, self.depth, self.width = _grouping(self.channels, *filter[-2:], depthwise)
-        self.output_shape = (self.batch, *self.windows.counts, self.groups * self.width)
+        self.groups, self.depth, self.width = _grouping(channels, filter[-2], filter[-1], depthwise)
+        self.output_shape = (batch, *self.windows.counts, self.groups * self.width)
         # Labels: n is the batch, g a group, c its input channels and f its output channels.
         self._positions = [("position", axis) for axis in range(len(lengths))]
         self._taps = [("tap", axis) for axis in range(len(lengths))]
@@ -170,13 +171,15 @@ class Convolution:
     def _lower_to_input(
         self, ctx: Context, sizes: ir.Node, filter: ir.Node, grad: ir.Node, **attrs: Any
     ) -> ir.Node:
-        geometry = _Geometry(ctx, _shape_in(ctx, sizes), filter.shape, self.depthwise, attrs)
+        geometry = _Geometry(
+            ctx, valid_shape(ctx.extents(sizes)), filter.shape, self.depthwise, attrs
+        )
         return geometry.input_gradient(filter, grad)
 
     def _lower_to_filter(
         self, ctx: Context, x: ir.Node, sizes: ir.Node, grad: ir.Node, **attrs: Any
     ) -> ir.Node:
-        shape = _shape_in(ctx, sizes)
+        shape = valid_shape(ctx.extents(sizes))
         geometry = _Geometry(ctx, x.shape, shape, self.depthwise, attrs)
         return ir.reshape(geometry.filter_gradient(x, grad), shape)
 
@@ -202,13 +205,6 @@ def _known_sizes(sizes: Tensor) -> tuple[Size, ...] | None:
     """TensorFlow takes -1 as unknown while building, and refuses it only in a run."""
     known = shape_from_value(sizes)
     return None if known is None else tuple(None if size == -1 else size for size in known)
-
-
-def _shape_in(ctx: Context, sizes: ir.Node) -> ir.Shape:
-    shape = ctx.extents(sizes)
-    if any(extent < 0 for extent in shape):
-        raise ir.ShapeError(f"sizes cannot be negative: {ir.show_shape(shape)}; try tf.shape(x)[0]")
-    return shape
 
 
 CONV_2D = Convolution(

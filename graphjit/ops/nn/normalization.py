@@ -12,10 +12,10 @@ from graphjit.graph.dtypes import FLOATS
 from graphjit.graph.shapes import Sizes, with_rank
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array, math
+from graphjit.ops.axes import widened
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef
 from graphjit.ops.nn.activations import along_channels, channel_axis, other_axes, with_channels
-from graphjit.ops.nn.precision import widened
 
 
 def _lower_l2_loss(ctx: Context, t: ir.Node) -> ir.Node:
@@ -63,7 +63,7 @@ def _lrn_gradient(op: Operation, grad: Tensor) -> Tensor:
     radius, bias, alpha, beta = (op.attrs[key] for key in ("depth_radius", "bias", "alpha", "beta"))
     norm = NeighbourSum(x * x, depth_radius=radius) * alpha + bias
     through_norms = NeighbourSum(grad * y / norm, depth_radius=radius)
-    return grad * norm**-beta - 2 * alpha * beta * x * through_norms
+    return grad * math.pow(norm, -beta) - x * through_norms * float(2 * alpha * beta)
 
 
 NeighbourSum: OpDef = OpDef(
@@ -139,7 +139,7 @@ def _lower_batch_norm(
     return [ir.cast(y, x.dtype), *running, mean, variance, ir.constant(0, np.float32)]
 
 
-def _batch_norm_gradient(op: Operation, grad: Tensor | None, *_: Any) -> tuple[Tensor, ...]:
+def _batch_norm_gradient(op: Operation, grad: Tensor | None, *unused: Any) -> tuple[Tensor, ...]:
     """As in TensorFlow, only the first output carries a gradient, and the moments get none."""
     x, scale, _, mean, variance = op.inputs
     data_format, is_training = op.attrs["data_format"], op.attrs["is_training"]
@@ -155,11 +155,11 @@ def _batch_norm_gradient(op: Operation, grad: Tensor | None, *_: Any) -> tuple[T
     centred = wide - each(math.reduce_mean(wide, axes) if is_training else mean)
     variance = math.reduce_mean(centred * centred, axes) if is_training else variance
     sharpness = math.rsqrt(variance + op.attrs["epsilon"])
-    to_offset, to_scale = math.reduce_sum(grad, axes), math.reduce_sum(grad * centred, axes)
-    to_scale *= sharpness
+    normalized = centred * each(sharpness)
+    to_offset, to_scale = math.reduce_sum(grad, axes), math.reduce_sum(grad * normalized, axes)
     if is_training:
         count = math.cast(array.size(x) // array.size(scale), dtypes.float32)
-        grad -= each(to_offset / count) + centred * each(to_scale * sharpness / count)
+        grad -= each(to_offset / count) + normalized * each(to_scale / count)
     return math.cast(grad * each(scale * sharpness), x.dtype), to_scale, to_offset
 
 

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from graphjit import ir
 from graphjit.errors import UnimplementedError
-from graphjit.graph import dtypes
-from graphjit.graph.dtypes import FLOATS, INDICES, REALS
+from graphjit.graph.dtypes import FLOATS, INDICES, REALS, as_dtype
 from graphjit.graph.shapes import Sizes, merge_size, with_rank
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array
+from graphjit.ops.axes import widened
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef
-from graphjit.ops.nn.precision import widened
+from graphjit.ops.linear import LinearOp
 from graphjit.ops.nn.sliding import Sliding
 from graphjit.ops.nn.windows import Windows
-from graphjit.ops.static import shape_from_value
 
 _TIE_3D = 1e-5  # in three dimensions, TensorFlow sends a gradient to all that are this near the top
 
 
-def _pooled_shape(x: Tensor, *_: Tensor, **attrs: Any) -> Sizes:
+def _pooled_shape(x: Tensor, **attrs: Any) -> Sizes:
     sliding = Sliding(**attrs)
     batch, *lengths = sliding.arranged_sizes(x.sizes)
     return sliding.restored([batch, *sliding.counts(lengths, sliding.arranged(attrs["ksize"])[1:])])
@@ -55,7 +53,7 @@ def _inside(windows: Windows, x: ir.Node, dtype: Any) -> ir.Node:
 
 
 def _lowest(x: ir.Node) -> Any:
-    return np.iinfo(x.dtype).min if x.dtype.kind in "iu" else ml_dtypes.finfo(x.dtype).min
+    return as_dtype(x.dtype).min
 
 
 def _maximum(windows: Windows, x: ir.Node) -> ir.Node:
@@ -86,10 +84,6 @@ def _winners(windows: Windows, x: ir.Node) -> ir.Node:
     return _first(windows, highest)
 
 
-def _at_winners(windows: Windows, winners: ir.Node, values: ir.Node) -> ir.Node:
-    return ir.reduce("add", ir.apply("select", winners, windows.of(values), 0), windows.tap_axes)
-
-
 def _to_winners(windows: Windows, winners: ir.Node, grad: ir.Node) -> ir.Node:
     return ir.apply("select", winners, windows.at_every_tap(grad), 0)
 
@@ -99,62 +93,47 @@ def _lower_max(ctx: Context, x: ir.Node, **attrs: Any) -> ir.Node:
     return sliding.restored_node(_maximum(windows, sliding.arranged_node(x)))
 
 
-def _lower_max_grad(ctx: Context, x: ir.Node, y: ir.Node, grad: ir.Node, **attrs: Any) -> ir.Node:
+def _lower_max_grad(ctx: Context, x: ir.Node, grad: ir.Node, **attrs: Any) -> ir.Node:
     sliding, windows = _pooling(ctx, x.shape, attrs)
     winners = _winners(windows, sliding.arranged_node(x))
     taps = _to_winners(windows, winners, sliding.arranged_node(grad))
     return sliding.restored_node(windows.spread(taps))
 
 
-def _lower_max_grad_grad(
-    ctx: Context, x: ir.Node, y: ir.Node, grad: ir.Node, **attrs: Any
-) -> ir.Node:
-    sliding, windows = _pooling(ctx, x.shape, attrs)
-    winners = _winners(windows, sliding.arranged_node(x))
-    return sliding.restored_node(_at_winners(windows, winners, sliding.arranged_node(grad)))
-
-
 def _lower_argmax(ctx: Context, x: ir.Node, **attrs: Any) -> tuple[ir.Node, ir.Node]:
     _, windows = _pooling(ctx, x.shape, attrs)
     numbered = x.shape if attrs["include_batch_in_index"] else (1, *x.shape[1:])
     places = ir.reshape(ir.iota(ir.size_of(numbered), attrs["Targmax"].numpy), numbered)
-    return _maximum(windows, x), _at_winners(windows, _winners(windows, x), places)
+    chosen = ir.apply("select", _winners(windows, x), windows.of(places), 0)
+    return _maximum(windows, x), ir.reduce("add", chosen, windows.tap_axes)
 
 
-def _max_pool(name: str) -> OpDef:
-    """The op, with its gradient and the gradient of that, which are each other's gradients."""
+def _max_gradient(op: Operation, grad: Tensor, *_: Any) -> Tensor:
+    return MaxPoolScatter(*op.inputs, grad, **op.attrs)
 
-    def through(adjoint: str) -> Any:
-        def gradient(op: Operation, grad: Tensor) -> tuple[Tensor, None, Tensor]:
-            x, y, _ = op.inputs
-            return array.zeros_like(x), None, backward[adjoint](x, y, grad, **op.attrs)
 
-        return gradient
+def _max_grad_gradient(op: Operation, grad: Tensor) -> tuple[Tensor, Tensor]:
+    return array.zeros_like(op.inputs[0]), MaxPoolScatter.adjoint(grad, *op.inputs, **op.attrs)
 
-    inputs = {"orig_input": "T", "orig_output": "T", "grad": "T"}
-    backward: dict[str, OpDef] = {
-        "Grad": OpDef(
-            f"{name}Grad", inputs=inputs, lower=_lower_max_grad, gradient=through("GradGrad")
-        ),
-        "GradGrad": OpDef(
-            f"{name}GradGrad",
-            inputs=inputs,
-            shape=_pooled_shape,
-            lower=_lower_max_grad_grad,
-            gradient=through("Grad"),
-        ),
-    }
-    return OpDef(
+
+MaxPool, MaxPool3D = (
+    OpDef(
         name,
         inputs={"input": "T"},
         dtypes={"T": REALS},
         shape=_pooled_shape,
         lower=_lower_max,
-        gradient=lambda op, grad, *_: backward["Grad"](*op.inputs, op.outputs[0], grad, **op.attrs),
+        gradient=_max_gradient,
     )
-
-
-MaxPool, MaxPool3D = _max_pool("MaxPool"), _max_pool("MaxPool3D")
+    for name in ("MaxPool", "MaxPool3D")
+)
+MaxPoolScatter = LinearOp(
+    "MaxPoolScatter",
+    inputs={"input": "T", "out_backprop": "T"},
+    operand=1,
+    lower=_lower_max_grad,
+    gradient=_max_grad_gradient,
+)
 MaxPoolWithArgmax = OpDef(
     "MaxPoolWithArgmax",
     inputs={"input": "T"},
@@ -162,52 +141,28 @@ MaxPoolWithArgmax = OpDef(
     outputs=("T", "Targmax"),
     shape=lambda x, **attrs: [_pooled_shape(x, **attrs)] * 2,
     lower=_lower_argmax,
-    gradient=MaxPool.gradient,
+    gradient=_max_gradient,
 )
 
 
 # The mean
 
 
-def _shared_out(windows: Windows, y: ir.Node) -> ir.Node:
-    """Divides each window's value by the number of its taps that are not padding."""
-    if not windows.is_padded:
-        return ir.apply("divide", y, ir.size_of(windows.taps))
-    return ir.apply("divide", y, ir.reduce("add", _inside(windows, y, y.dtype), windows.tap_axes))
-
-
 def _lower_mean(ctx: Context, x: ir.Node, **attrs: Any) -> ir.Node:
     sliding, windows = _pooling(ctx, x.shape, attrs)
-    total = ir.reduce("add", widened(windows.of(sliding.arranged_node(x))), windows.tap_axes)
-    return sliding.restored_node(ir.cast(_shared_out(windows, total), x.dtype))
+    total = ir.reduce("add", windows.of(widened(sliding.arranged_node(x))), windows.tap_axes)
+    count: ir.Node | ir.Extent = ir.size_of(windows.taps)
+    if windows.is_padded:
+        count = ir.reduce("add", _inside(windows, x, total.dtype), windows.tap_axes)
+    return sliding.restored_node(ir.cast(ir.apply("divide", total, count), x.dtype))
 
 
-def _lower_mean_grad(ctx: Context, shape: ir.Node, grad: ir.Node, **attrs: Any) -> ir.Node:
-    sliding, windows = _pooling(ctx, ctx.extents(shape), attrs)
-    shares = _shared_out(windows, sliding.arranged_node(grad))
-    return sliding.restored_node(windows.spread(windows.at_every_tap(shares)))
-
-
-def _mean_pool(name: str) -> OpDef:
-    backward: OpDef = OpDef(
-        f"{name}Grad",
-        inputs={"orig_input_shape": dtypes.int32, "grad": "T"},
-        shape=lambda shape, grad, **_: shape_from_value(shape),
-        lower=_lower_mean_grad,
-        gradient=lambda op, grad: (None, forward(grad, **op.attrs)),
+AvgPool, AvgPool3D = (
+    LinearOp(
+        name, inputs={"value": "T"}, dtypes={"T": FLOATS}, shape=_pooled_shape, lower=_lower_mean
     )
-    forward: OpDef = OpDef(
-        name,
-        inputs={"value": "T"},
-        dtypes={"T": FLOATS},
-        shape=_pooled_shape,
-        lower=_lower_mean,
-        gradient=lambda op, grad: backward(array.shape(op.inputs[0]), grad, **op.attrs),
-    )
-    return forward
-
-
-AvgPool, AvgPool3D = _mean_pool("AvgPool"), _mean_pool("AvgPool3D")
+    for name in ("AvgPool", "AvgPool3D")
+)
 
 
 # The dilation: a maximum over each window plus a filter

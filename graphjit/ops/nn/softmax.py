@@ -12,10 +12,10 @@ from graphjit.graph.dtypes import FLOATS, INDICES
 from graphjit.graph.shapes import Sizes, broadcast_sizes, merge_sizes
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array, math
+from graphjit.ops.axes import check_range, require_rank, widened
 from graphjit.ops.composite import renamed
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef, convert_to_tensor
-from graphjit.ops.nn.precision import widened
 from graphjit.ops.static import constant_value
 
 __all__ = ["log_softmax", "softmax"]
@@ -25,7 +25,7 @@ class _Softmax:
     """The steps of a softmax. The compiler drops those that nothing reads."""
 
     def __init__(self, logits: ir.Node) -> None:
-        _check_rank(logits.rank)
+        require_rank(logits.shape, 1)
         self._shape, self._last = logits.shape, [logits.rank - 1]
         logits = widened(logits)
         top = ir.reduce("maximum", logits, self._last)
@@ -44,13 +44,8 @@ class _Softmax:
         return ir.expand(x, self._shape, self._last)
 
 
-def _check_rank(rank: int | None) -> None:
-    if rank == 0:
-        raise ir.ShapeError("logits need an axis of classes, so they cannot be a scalar")
-
-
 def _softmax_shape(logits: Tensor) -> Sizes:
-    _check_rank(logits.rank)
+    require_rank(logits.sizes, 1)
     return logits.sizes
 
 
@@ -131,7 +126,7 @@ def _lower_dense(ctx: Context, logits: ir.Node, labels: ir.Node) -> list[ir.Node
 
 
 def _sparse_shapes(logits: Tensor, labels: Tensor) -> tuple[Sizes, Sizes]:
-    _check_rank(logits.rank)
+    require_rank(logits.sizes, 1)
     try:
         return _loss_shapes(merge_sizes(logits.sizes, labels.shape.concatenate([None]).sizes))
     except ValueError:
@@ -143,13 +138,7 @@ def _lower_sparse(ctx: Context, logits: ir.Node, labels: ir.Node) -> list[ir.Nod
     if not ir.equal_shapes(labels.shape, logits.shape[:-1]) or not classes:
         shapes = f"{ir.show_shape(labels.shape)} do not fit logits of {ir.show_shape(logits.shape)}"
         raise ir.ShapeError(f"labels of shape {shapes}")
-    limit = ir.constant(classes, labels.dtype)
-    ctx.check(
-        ir.apply("and", ir.apply("less_equal", 0, labels), ir.apply("less", labels, limit)),
-        lambda ok, labels, limit: f"the label {labels[~ok][0]} is outside the range [0, {limit})",
-        labels,
-        limit,
-    )
+    check_range(ctx, "labels", labels, 0, classes)
     narrow_labels = steps.for_each_class(ir.cast(labels, np.int32))
     is_label = ir.apply("equal", narrow_labels, ir.iota(classes))
     # Selecting, unlike multiplying, ignores other classes that are masked with -inf.
