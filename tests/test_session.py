@@ -116,13 +116,14 @@ def test_one_off_runs_are_not_compiled(sess):
     assert native_steps(sess) == 0
 
 
-def test_updates_and_feeds_are_compiled(sess):
+def test_updates_feeds_and_random_draws_are_compiled(sess):
     v, x = tf.Variable(1.0), tf.placeholder(tf.float32, [])
     sess.run(v.initializer)
     sess.run(v.assign(v * 0.5 + 1))
     after_update = native_steps(sess)
     sess.run(x - v, {x: 1})
-    assert 0 < after_update < native_steps(sess)
+    sess.run(tf.random_uniform([2]))
+    assert (after_update, native_steps(sess)) == (1, 3)
 
 
 @pytest.mark.parametrize(("switch", "compiled"), [("ALWAYS_COMPILE", True), ("INTERPRET", False)])
@@ -328,3 +329,13 @@ def test_explain_lists_stages_as_far_as_shapes_are_known(sess):
         "Positives",
         "this",
     ]
+
+
+def test_many_sizes_computed_one_from_another(sess, monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    v, x = tf.Variable(0.0), tf.placeholder(tf.float32, [])
+    y = x
+    for _ in range(100):
+        y = v.assign_add(tf.reduce_sum(tf.ones([tf.cast(y > 0, tf.int32) + 1])))
+    sess.run(v.initializer)
+    assert sess.run([y, v], {x: 0}) == [199, 199]

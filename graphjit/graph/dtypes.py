@@ -65,7 +65,8 @@ class DType:
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """How arrays hold it. A string is a `bytes` object."""
-        return np.dtype(self._storage or _ml_dtypes().bfloat16)
+        storage: np.dtype[Any] = np.dtype(self._storage or _ml_dtypes().bfloat16)
+        return storage
 
     @property
     def as_numpy_dtype(self) -> Any:

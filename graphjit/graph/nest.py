@@ -8,7 +8,7 @@ from typing import Any
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
 
-_NESTED = (list, tuple, dict, Mapping, type({}.values()))
+_NESTED: tuple[type, ...] = (list, tuple, dict, Mapping, type({}.values()))
 
 
 def is_nested(seq: Any) -> bool:

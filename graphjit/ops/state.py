@@ -267,7 +267,7 @@ scatter_nd_add = _scatter("ScatterNdAdd", "add")
 scatter_nd_sub = _scatter("ScatterNdSub", "subtract")
 
 
-def _lower_assign_slice(ctx: Context, old: ir.Node, *nodes: ir.Node, **masks: int) -> ir.Node:
+def _lower_assign_slice(ctx: Context, old: ir.Node, *nodes: ir.Node, **masks: Any) -> ir.Node:
     *bounds, value = nodes
     if not old.rank:
         return ctx.write(0, ir.reshape(value, ()))

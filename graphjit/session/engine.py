@@ -38,6 +38,8 @@ def is_interpreted(program: ir.Program, budget: Budget) -> bool:
         return True
     if _is_set("GRAPHJIT_ALWAYS_COMPILE"):
         return False
+    if budget == _SMALL and program.updates:  # random draws, which are made to be repeated
+        return False
     working = [node for node in program.nodes() if node.primitive not in _COPYING]
     return len(working) <= budget[0] and sum(map(work_of, working)) <= budget[1]
 

@@ -17,6 +17,8 @@ from graphjit.session.tasks import Value, flow_of
 
 
 class Plan:
+    """The stages of a run, each with its runner. `fed` is in the order that callers use."""
+
     def __init__(
         self,
         fetches: Sequence[Tensor | Operation],

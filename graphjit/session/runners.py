@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from graphjit import ir
 from graphjit.graph.tensor import Tensor
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
+from graphjit.runtime.resources import Resources
 from graphjit.session.caches import Lru
 from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
@@ -24,8 +25,11 @@ from graphjit.session.stages import Stage, split, tensor_of
 from graphjit.session.store import Store
 from graphjit.session.tasks import Value
 
+if TYPE_CHECKING:
+    from graphjit.runtime.executable import Executable
+
 _PROGRAMS_A_STAGE = 32
-_STEPS_A_STAGE = 16  # each may hold an arena
+_STEPS_A_STAGE = 16
 
 Values = dict[Any, Any]  # by Value: what was fed, and what the stages so far have given
 
@@ -35,19 +39,12 @@ class Shared:
     """What all the runs of one session share."""
 
     store: Store
-    threads: int
+    resources: Resources
     lock: threading.RLock = field(default_factory=threading.RLock)  # over the caches
     programs_made: int = 0
     planned_steps: int = 0  # native steps that a plan ran, not a shortcut
     kernels_compiled: int = 0
     kernels_loaded: int = 0
-
-    @cached_property
-    def resources(self) -> Any:
-        from graphjit.runtime.resources import Resources
-
-        with self.lock:
-            return vars(self).setdefault("resources", Resources(self.threads))
 
     def clear(self) -> None:
         self.store.arrays.clear()
@@ -64,14 +61,17 @@ class Binding:
 
 
 class ProgramRunner:
+    """Runs a stage that is lowered to IR."""
+
     def __init__(self, stage: Stage, budget: Budget, shared: Shared) -> None:
         self.stage, self._budget, self._shared = stage, budget, shared
         self.parts: tuple[ProgramRunner, ProgramRunner] | None = None  # once it has been split
-        self.programs: Lru[int, tuple[Lowered, Any]] = Lru(_PROGRAMS_A_STAGE)  # with executables
+        self.programs: Lru[int, tuple[Lowered, Executable | None]] = Lru(_PROGRAMS_A_STAGE)
         self._bindings: Lru[Hashable, Binding] = Lru(_STEPS_A_STAGE)
         self._specialised: set[Value] = set()
         self._pinned: list[int] = []  # the positions of the specialised inputs
         self._moves = shared.store.moves
+        self._keys = tuple(range(len(stage.inputs)))  # for inputs that no user's dict holds
 
     def run(self, values: Values) -> Sequence[ProgramRunner]:
         """Adds the stage's outputs to `values`, or gives the runners that take its place."""
@@ -82,10 +82,6 @@ class ProgramRunner:
             return self.parts or ()
         values.update(zip(stage.outputs, binding.run(arrays), strict=True))
         return ()
-
-    @cached_property
-    def _keys(self) -> tuple[Hashable, ...]:
-        return tuple(range(len(self.stage.inputs)))
 
     def binding(self, arrays: Arrays, keys: tuple[Hashable, ...], single: bool) -> Binding | None:
         """None if the stage has to be split. `keys` are the inputs' keys in a feed dict."""
@@ -114,15 +110,18 @@ class ProgramRunner:
         pinned = [arrays[i] is None or contents(arrays[i]) for i in self._pinned]
         return (keys, single, *shapes, *pinned)
 
-    def _program_for(self, arrays: Arrays) -> tuple[Lowered, Any, ir.Sizes]:
+    def _program_for(self, arrays: Arrays) -> tuple[Lowered, Executable | None, ir.Sizes]:
+        """A program that serves these inputs. It has no executable if it is interpreted."""
         shared = self._shared
         for number, (lowered, executable) in reversed(self.programs.items()):
             sizes = lowered.sizes_for(arrays, shared.store.shape_of)
             if sizes is not None:
                 self.programs.move_to_end(number)
                 return lowered, executable, sizes
-        lowered = lower(self.stage, arrays, self._specialised, shared.store.shape_of)
-        self._pinned = [i for i, x in enumerate(self.stage.inputs) if x in self._specialised]
+        try:
+            lowered = lower(self.stage, arrays, self._specialised, shared.store.shape_of)
+        finally:
+            self._pinned = [i for i, x in enumerate(self.stage.inputs) if x in self._specialised]
         executable = None
         if not is_interpreted(lowered.program, self._budget):
             from graphjit.runtime.executable import Executable  # imported on first use
@@ -137,7 +136,7 @@ class ProgramRunner:
     def _bind(
         self,
         lowered: Lowered,
-        executable: Any,
+        executable: Executable | None,
         sizes: ir.Sizes,
         arrays: Arrays,
         keys: Sequence[Hashable],
@@ -148,10 +147,8 @@ class ProgramRunner:
         if executable is None:
             return Binding(partial(_interpret, lowered, sizes, state, single, shared))
         feeds = tuple(
-            Feed(key, converter(tensor_of(value)), array.copy() if i in self._pinned else None)
-            for i, (key, value, array) in enumerate(
-                zip(keys, self.stage.inputs, arrays, strict=True)
-            )
+            Feed(key, converter(tensor_of(x)), array.copy() if x in self._specialised else None)
+            for key, x, array in zip(keys, self.stage.inputs, arrays, strict=True)
             if array is not None
         )
         count, kept = len(lowered.program.outputs), len(lowered.results)
@@ -200,6 +197,8 @@ def owned(array: ir.Array) -> Any:
 
 
 class HostRunner:
+    """Runs a stage that is one host op."""
+
     def __init__(self, stage: Stage, shared: Shared) -> None:
         self.stage, self._shared = stage, shared
 

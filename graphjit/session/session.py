@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from graphjit.errors import ResourceExhaustedError
 from graphjit.graph.defaults import pushed, stacks
 from graphjit.graph.graph import Graph, get_default_graph
+from graphjit.runtime.resources import Resources
 from graphjit.session import feeds
 from graphjit.session.caches import Lru, Shortcuts
 from graphjit.session.config import ConfigProto, DeviceAttributes, devices_of
@@ -60,7 +61,7 @@ class Session:
         self._spellings: Lru[tuple[Leaves, Keys], tuple[Plan, Keys]] = Lru(_PLANS)
         self._plans: WeakValueDictionary[Hashable, Plan] = WeakValueDictionary()
         threads = max(self._config.intra_op_parallelism_threads, 0)
-        self._shared = Shared(Store(on_move=self._shortcuts.clear), threads)
+        self._shared = Shared(Store(on_move=self._shortcuts.clear), Resources(threads))
         self._planned_runs = self._misses = self._spellings_seen = 0
 
     @property
@@ -112,8 +113,10 @@ class Session:
         with shared.lock:
             self._planned_runs += 1
             self._misses += shared.programs_made != programs_made
-            if step is not None and moves == shared.store.moves and not self._closed:
+            if step is not None:
                 self._shortcuts.add(leaves, single, step)
+                if moves != shared.store.moves or self._closed:  # by another thread, meanwhile
+                    self._shortcuts.clear()
         return results
 
     def _plan_for(self, leaves: Leaves, feed_dict: Mapping[Any, Any]) -> tuple[Plan, Keys]:

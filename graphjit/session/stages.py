@@ -12,6 +12,7 @@ from graphjit import ir
 from graphjit.graph.dtypes import DType
 from graphjit.graph.shapes import Sizes
 from graphjit.graph.tensor import Tensor
+from graphjit.ops.basic import NoOp
 from graphjit.ops.definition import Const
 from graphjit.session.tasks import Flow, Task, Value, Version
 
@@ -22,6 +23,7 @@ class Stage:
     inputs: list[Value] = field(default_factory=list)  # feeds, and outputs of earlier stages
     outputs: list[Value | None] = field(default_factory=list)
     commits: list[Version] = field(default_factory=list)
+    splits: int = 0  # how many led to it
 
     @property
     def is_host(self) -> bool:
@@ -82,10 +84,14 @@ def split(stage: Stage, needed: Iterable[Value]) -> tuple[Stage, Stage]:
     makers = {value: task for task in stage.tasks for value in _made_by(task)}
     members, needed = set(stage.tasks), list(needed)
     roots = [makers[value] for value in needed if value in makers]
+    if stage.splits > 8 and len(stage.tasks) > 128:
+        # Peeling a long run of such values off one at a time would take quadratic time.
+        roots, needed = stage.tasks[: len(stage.tasks) // 2], []
     early = set(ir.postorder(roots, lambda task: (x for x in task.after if x in members)))
     first = Stage([task for task in stage.tasks if task in early])
     second = Stage([task for task in stage.tasks if task not in early])
     second.outputs, second.commits = stage.outputs, stage.commits
+    first.splits = second.splits = stage.splits + 1
     first.outputs = [value for value in needed if value not in makers]
     _connect([first, second], set(stage.inputs), [])
     return first, second
@@ -100,9 +106,7 @@ def _runs_apart(task: Task, fed: Collection[Tensor]) -> bool:
 
 
 def _does_work(stage: Stage) -> bool:
-    return any(
-        task.op.definition is not Const and task.inputs + task.op.outputs for task in stage.tasks
-    )
+    return any(task.op.definition not in (Const, NoOp) for task in stage.tasks)
 
 
 def _made_by(task: Task) -> list[Value]:
@@ -123,9 +127,9 @@ def _connect(stages: Sequence[Stage], given: Collection[Value], wanted: Iterable
 
     for stage in stages:
         used = [x for task in stage.tasks for x in (*task.predicates, *task.inputs)]
-        for value in dict.fromkeys([*used, *stage.commits, *stage.outputs]):
-            if value in given or (value is not None and makers.get(value, stage) is not stage):
-                assert value is not None
+        used += [*stage.commits, *(x for x in stage.outputs if x is not None)]
+        for value in dict.fromkeys(used):
+            if value in given or makers.get(value, stage) is not stage:
                 stage.inputs.append(value)
                 export(value, makers.get(value, stage))
     for value in wanted:
