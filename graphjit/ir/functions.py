@@ -44,7 +44,7 @@ def identity_of(function: str, dtype: DType) -> Array:
 
 def convert(x: Array, dtype: DType) -> Array:
     """A cast as x86 does it: floats that the integer register cannot hold become its minimum."""
-    if x.dtype.kind == "c" and dtype.kind not in "cb":
+    if x.dtype.kind == "c" and dtype.kind != "c":  # as in TF, even for a bool
         x = x.real
     if is_half(x.dtype) or is_half(dtype):  # as in TF, though that rounds a float64 twice
         x = x.astype(np.float32)

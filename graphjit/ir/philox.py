@@ -39,8 +39,10 @@ def _words(block: Array, word: Array, key: Array, stream: Array) -> Array:
 def _blocks(block: Array, key: Array, stream: Array) -> Array:
     """The four words of each block, in a row."""
     key = key.astype(np.uint64)
-    x0, x1 = block & LOW_WORD, block >> 32
-    x2, x3 = np.broadcast_to(stream, block.shape).astype(np.uint64), np.zeros_like(block)
+    x0: Array = block & LOW_WORD
+    x1: Array = block >> 32
+    x2: Array = np.broadcast_to(stream, block.shape).astype(np.uint64)
+    x3: Array = np.zeros_like(block)
     for turn in range(ROUNDS):
         # In place, since allocating takes as long as computing. High halves hold leftovers.
         x0 *= MULTIPLIERS[0]

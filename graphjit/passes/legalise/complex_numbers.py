@@ -57,10 +57,10 @@ class AsPairs(Representation):
                 return _bitcast(inputs[0], node.dtype)
             case prim.elementwise:
                 operands = (Real(x) if isinstance(x, Node) else x for x in inputs)
-                result = FUNCTIONS[node.params["function"]](*operands)
+                result: Real | Complex = FUNCTIONS[node.params["function"]](*operands)
                 return result.node if isinstance(result, Real) else result
             case prim.contract:
-                return inputs[0].times(inputs[1], lambda a, b: _with(node, a.node, b.node))
+                return Complex.times(inputs[0], inputs[1], lambda a, b: _with(node, a.node, b.node))
             case prim.scatter:
                 return self._scatter(node, *inputs)
             case prim.reduce | prim.scan if function == "multiply":
@@ -92,8 +92,7 @@ def _cast(x: Complex | Node, dtype: DType) -> Complex | Node:
         parts = x.nodes if isinstance(x, Complex) else (x, ir.full(x.shape, 0, real_part(dtype)))
         return Complex.of(*(ir.cast(part, real_part(dtype)) for part in parts))
     assert isinstance(x, Complex)
-    real, imag = (ir.cast(part, dtype) for part in x.nodes)
-    return ir.apply("or", real, imag) if dtype == np.bool_ else real
+    return x.real.cast(dtype).node
 
 
 def _bitcast(x: Complex | Node, dtype: DType) -> Complex | Node:
