@@ -17,13 +17,14 @@ COLUMNS = "MedInc HouseAge AveRooms AveBedrms Population AveOccup Latitude Longi
 
 def read_csv(path):
     options = {"delimiter": ",", "quotechar": '"', "encoding": "utf-8-sig", "comments": None}
-    header, *rows = np.loadtxt(path, str, ndmin=2, **options)
-    header = [name.strip().lower() for name in header]
+    cells = np.strings.strip(np.loadtxt(path, str, ndmin=2, **options))
+    lines = cells[(cells != "").any(1)]
+    if len(lines) < 2:
+        raise ValueError("it needs a header, and rows below it")
+    header, rows = [name.lower() for name in lines[0]], lines[1:]
     if missing := [name for name in COLUMNS.split() if name.lower() not in header]:
         raise ValueError(f"the first line must name comma-separated columns; it lacks {missing}")
-    if not rows:
-        raise ValueError("there are no rows below the header")
-    return np.array(rows)[:, [header.index(name) for name in COLUMNS.lower().split()]].astype(float)
+    return rows[:, [header.index(name) for name in COLUMNS.lower().split()]].astype(float)
 
 
 def download():

@@ -58,6 +58,32 @@ def test_gamma_gradient_has_the_right_means():
     np.testing.assert_allclose(slopes, [[1, 1, 1], [1.4, 7, 101]], rtol=0.05)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        tf.linalg.inv,
+        tf.linalg.det,
+        lambda a: tf.cholesky(a @ tf.transpose(a)),
+        lambda a: tf.linalg.triangular_solve(a, a * a),
+        lambda a: tf.qr(a).q,
+        lambda a: tf.svd(a)[1] ** 2,
+        lambda a: tf.linalg.eigh(a)[1] ** 2,
+    ],
+    ids=["inv", "det", "cholesky", "triangular_solve", "qr", "svd", "eigh"],
+)
+def test_two_orders_of_gradient_by_finite_differences(function):
+    a, sess = tf.placeholder(tf.float64, [3, 3]), tf.Session()
+    point, direction = (data(3, 3, seed=seed, dtype=np.float64) for seed in (0, 1))
+    orders = [tf.reduce_sum(function(a) * direction)]
+    for _ in range(2):
+        orders.append(tf.reduce_sum(tf.gradients(orders[-1], a)[0] * direction))
+    below, at, above = (
+        np.array(sess.run(orders, {a: point + np.eye(3) + step * direction}))
+        for step in (-1e-6, 0, 1e-6)
+    )
+    np.testing.assert_allclose(at[1:], (above - below)[:-1] / 2e-6, rtol=1e-5)
+
+
 def test_large_triangular_system():
     matrix, rhs = data(37, 37, dtype=np.float64) + 4 * np.eye(37), data(37, 3, dtype=np.float64)
     lower, upper = run(

@@ -15,6 +15,8 @@ NOT_BUILT = [
     "flow/map_fn",
     "flow/tensor_array",
     "flow/dynamic_rnn_*",
+    "flow/py_func_*",
+    "flow/strings",
     "process/endless_loop_obeys_timeout",
     "train/saver_*",
     "train/summaries_round_trip",

@@ -39,7 +39,9 @@ def _safe_reciprocal(x: Tensor) -> Tensor:
 
 def _inverse_gaps(values: Tensor) -> Tensor:
     """Element (i, j) is 1 / (values[j] - values[i]), and the diagonal is 0."""
-    return _safe_reciprocal(values[..., None, :] - values[..., None])
+    inverses = _safe_reciprocal(values[..., None, :] - values[..., None])
+    # The diagonal is 0 already, but its huge slope there would drown second derivatives.
+    return array.matrix_set_diag(inverses, array.zeros_like(values))
 
 
 def _cholesky(matrix: ir.Array) -> ir.Array:

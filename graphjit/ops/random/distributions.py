@@ -72,11 +72,19 @@ def _lower_normal(ctx: Context, shape: ir.Node, *, dtype: DType, **seeds: int) -
     return ir.cast(ir.apply("select", is_even, *bits.normal_pair(words)), dtype.numpy)
 
 
+@functools.cache
+def _normal_pair_program(words_in_pair: int) -> tuple[ir.Program, str]:
+    """The transform for the host to interpret, and the symbol for the number of pairs."""
+    pairs = ir.Guards().symbol(2)
+    words = tuple(ir.parameter("word", [pairs], np.uint32) for _ in range(words_in_pair))
+    return ir.Program(words, bits.normal_pair(words)), pairs.source
+
+
 def _normals(blocks: ir.Array, dtype: DType) -> ir.Array:
     """The normals that each row of four words gives."""
     columns = list(blocks.reshape(-1, 2 * bits.words_in(dtype)).T)
-    words = tuple(ir.parameter("word", column.shape, np.uint32) for column in columns)
-    pair, _ = ir.interpret(ir.Program(words, bits.normal_pair(words)), columns, (), {})
+    program, pairs = _normal_pair_program(len(columns))
+    pair, _ = ir.interpret(program, columns, (), {pairs: len(columns[0])})
     return np.stack(pair, 1).reshape(len(blocks), -1)
 
 
