@@ -1,5 +1,7 @@
 """tf.math: every function of numbers, with those that the top level lacks."""
 
+# ruff: noqa: F403
+
 from graphjit.nn import l2_normalize as l2_normalize
 from graphjit.nn import log_softmax as log_softmax
 from graphjit.nn import softmax as softmax

@@ -168,12 +168,17 @@ def batch_to_space_nd(input: Any, block_shape: Any, crops: Any, name: str | None
 def space_to_batch(
     input: Any, paddings: Any, block_size: Any = None, name: str | None = None
 ) -> Tensor:
-    return space_to_batch_nd(input, [block_size] * 2, paddings, name)
+    return _image(space_to_batch_nd(input, [block_size] * 2, paddings, name))
 
 
 @renamed(block_shape="block_size")
 def batch_to_space(input: Any, crops: Any, block_size: Any, name: str | None = None) -> Tensor:
-    return batch_to_space_nd(input, [block_size] * 2, crops, name)
+    return _image(batch_to_space_nd(input, [block_size] * 2, crops, name))
+
+
+def _image(x: Tensor) -> Tensor:
+    x.set_shape([None] * 4)
+    return x
 
 
 @composite("required_space_to_batch_paddings")

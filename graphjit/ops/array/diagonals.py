@@ -107,7 +107,7 @@ def _at(x: ir.Node, rows: ir.Node, columns: ir.Node) -> ir.Node:
     return move_axes(ir.gather(move_axes(x, x.rank - 2, 0, 2), rows, columns), 0, x.rank - 2, 2)
 
 
-def _bounds(k: Sequence[Any]) -> tuple[int, int]:
+def _bounds(k: Sequence[Any] | ir.Array) -> tuple[int, int]:
     if len(k) not in (1, 2) or k[0] > k[-1]:
         raise ir.ShapeError(f"k must be one diagonal, or a lowest and a highest, not {list(k)}")
     return int(k[0]), int(k[-1])
@@ -154,6 +154,10 @@ def _lower_diag(
     return band.write(x, scalar(fill, "padding_value"), align)
 
 
+def _diag_gradient(op: Operation, grad: Tensor) -> Tensor:
+    return matrix_diag_part(grad, k=op.inputs[1], **op.attrs)
+
+
 def _diag_part_shape(x: Tensor, k: Tensor, fill: Tensor, *, align: str) -> Any:
     require_rank(x.sizes, 2)
     known, sizes = static_value(k), x.sizes
@@ -167,11 +171,6 @@ def _diag_part_shape(x: Tensor, k: Tensor, fill: Tensor, *, align: str) -> Any:
 
 def _lower_diag_part(ctx: Context, x: ir.Node, k: ir.Node, fill: ir.Node, *, align: str) -> ir.Node:
     return _band_of(x.shape, ctx.integers(k)).read(x, scalar(fill, "padding_value"), align)
-
-
-def _set_diag_shape(x: Tensor, diagonals: Tensor, k: Tensor, *, align: str) -> Sizes:
-    merge_sizes(_diag_part_shape(x, k, x, align=align), diagonals.sizes)
-    return x.sizes
 
 
 def _lower_set_diag(ctx: Context, x: ir.Node, new: ir.Node, k: ir.Node, *, align: str) -> ir.Node:
@@ -221,7 +220,7 @@ MatrixDiag = OpDef(
     },
     shape=_diag_shape,
     lower=_lower_diag,
-    gradient=lambda op, grad: matrix_diag_part(grad, k=op.inputs[1], **op.attrs),
+    gradient=_diag_gradient,
 )
 MatrixDiagPart = OpDef(
     "MatrixDiagPartV3",
@@ -235,7 +234,6 @@ MatrixDiagPart = OpDef(
 MatrixSetDiag = OpDef(
     "MatrixSetDiagV3",
     inputs={"input": "T", "diagonal": "T", "k": dtypes.int32},
-    shape=_set_diag_shape,
     lower=_lower_set_diag,
     gradient=_set_diag_gradient,
 )

@@ -17,7 +17,7 @@ from graphjit.ops.axes import add_axes, normal_axis, positions, spliced, static_
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef, constant_of, convert_to_tensor, no_gradient
-from graphjit.ops.static import partial_value, shape_from_value
+from graphjit.ops.static import shape_from_value
 
 __all__ = ["fill", "one_hot", "ones", "ones_like", "sequence_mask", "zeros", "zeros_like"]
 
@@ -30,7 +30,7 @@ def scalar(x: ir.Node, what: str) -> ir.Node:
 
 def _fill_shape(dims: Tensor, value: Tensor) -> Sizes:
     with_rank(value.sizes, 0)
-    return partial_value(dims) if dims.rank == 0 else shape_from_value(dims)
+    return shape_from_value(dims)
 
 
 def _lower_fill(ctx: Context, dims: ir.Node, value: ir.Node) -> ir.Node:
@@ -94,7 +94,8 @@ def _uniform(shape: Any, number: int, dtype: Any, name: str | None) -> Tensor:
     value = np.array(b"" if dtype is dtypes.string else number, dtype.numpy)
     sizes = _plain_sizes(shape)
     if sizes is None:
-        return fill(shape, constant_of(value, dtype), name)
+        dims = convert_to_tensor(shape)
+        return fill([dims] if dims.rank == 0 else dims, constant_of(value, dtype), name)
     return constant_of(np.broadcast_to(value, sizes), dtype, name)
 
 
@@ -105,7 +106,10 @@ def _plain_sizes(shape: Any) -> Any:
         return None
     if isinstance(shape, TensorShape) and not shape.is_fully_defined():
         raise ValueError(f"Cannot make a tensor of the partly known shape {shape}")
-    return as_array(shape).astype(np.int64).ravel().tolist()
+    sizes = as_array(shape).astype(np.int64)
+    if sizes.ndim > 1 or (sizes < 0).any():
+        raise ValueError(f"A shape must be a vector of sizes that are not negative, not {shape!r}")
+    return sizes.ravel().tolist()
 
 
 @composite("zeros")

@@ -149,7 +149,7 @@ Concat = OpDef(
     lower=_lower_concat,
     gradient=lambda op, grad: SplitLike.many(grad, *op.inputs),
 )
-SplitLike = OpDef(
+SplitLike: OpDef = OpDef(
     "SplitLike",
     inputs={"value": "T", "*like": "T", "axis": "Tidx"},
     outputs=lambda x, *inputs: [x.dtype.base_dtype] * (len(inputs) - 1),

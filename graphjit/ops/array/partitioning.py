@@ -17,7 +17,7 @@ from graphjit.ir.functions import is_half
 from graphjit.ops import array, math
 from graphjit.ops.axes import require_same_shape
 from graphjit.ops.context import HostContext
-from graphjit.ops.definition import OpDef
+from graphjit.ops.definition import OpDef, convert_to_tensor
 from graphjit.ops.static import static_value
 
 __all__ = ["dynamic_partition", "dynamic_stitch", "setdiff1d", "unique", "unique_with_counts"]
@@ -31,7 +31,7 @@ class Unique(NamedTuple):
 class UniqueWithCounts(NamedTuple):
     y: Any
     idx: Any
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 class ListDiff(NamedTuple):
@@ -126,8 +126,19 @@ def _stitch(ctx: HostContext, *inputs: ir.Array) -> ir.Array:
 
 
 def _stitch_gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:
-    indices, _ = _halves(op.inputs)
-    return [*[None] * len(indices), *(array.gather(grad, places) for places in indices)]
+    """A slice that a later one replaced gets none."""
+    indices, data = _halves(op.inputs)
+    numbers, count = [], convert_to_tensor(0)
+    for places in indices:
+        numbers.append(count + array.reshape_like(math.range(array.size(places)), places))
+        count += array.size(places)
+    winners = dynamic_stitch(indices, numbers)
+    padded = array.concat([grad, array.zeros_like(grad[:1])], 0)
+    rows = [
+        array.where_v2(math.equal(array.gather(winners, places), own), places, array.size(winners))
+        for places, own in zip(indices, numbers, strict=True)
+    ]
+    return [*[None] * len(data), *(array.gather(padded, each) for each in rows)]
 
 
 _Unique, _UniqueWithCounts = _unique_op("Unique", 2), _unique_op("UniqueWithCounts", 3)

@@ -48,7 +48,9 @@ def _tiled(x: Tensor, multiples: Tensor) -> Sizes:
     if x.sizes is None or counts is None:
         return unknown_sizes(x.rank if counts is None else len(counts))
     merge_size(len(x.sizes), len(counts))
-    return tuple(map(element_count, zip(x.sizes, counts, strict=True)))
+    pairs = zip(x.sizes, counts, strict=True)
+    sizes = (0 if 0 in pair else element_count(pair) for pair in pairs)
+    return tuple(None if size and size < 0 else size for size in sizes)  # a run reports it
 
 
 def _lower_tile(ctx: Context, x: ir.Node, multiples: ir.Node) -> ir.Node:
@@ -141,8 +143,8 @@ def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
 def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None = None) -> Tensor:
     """Repeats each slice along `axis`, or each element: all equally often, or each its own."""
     x, repeats = convert_to_tensor(input, name="input"), math.to_int32(repeats)
-    if axis is None:
-        x, axis = array.reshape(x, [-1]), 0
+    # Either reshape makes the gradient dense, as it is in TensorFlow.
+    x, axis = (array.reshape(x, [-1]), 0) if axis is None else (array.reshape_like(x, x), axis)
     length = array.shape(x)[axis if x.rank is None else normal_axis(axis, x.rank)]
     if element_count(repeats.sizes) == 1:
         count = array.reshape(repeats, [])

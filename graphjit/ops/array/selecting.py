@@ -102,8 +102,8 @@ def boolean_mask(
     first = 0 if axis is None else axis
     if x.sizes is not None and (known := constant_value(first)) is not None:
         merge_sizes(x.sizes[known : known + mask.rank], mask.sizes)
-    if mask.rank > 1:
-        shape, last = array.shape(x), first + mask.rank
-        merged = [math.reduce_prod(shape[first:last])]
-        x = array.reshape(x, array.concat([shape[:first], merged, shape[last:]], 0))
+    # Even a vector's is reshaped: as in TensorFlow, that makes the gradient dense.
+    shape, last = array.shape(x), first + mask.rank
+    merged = [math.reduce_prod(shape[first:last])]
+    x = array.reshape(x, array.concat([shape[:first], merged, shape[last:]], 0))
     return array.gather(x, array.squeeze(where(array.reshape(mask, [-1])), 1), axis=first)

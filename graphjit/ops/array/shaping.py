@@ -29,7 +29,7 @@ from graphjit.ops.composite import composite, renamed
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef, constant_of, convert_to_tensor, no_gradient
 from graphjit.ops.linear import LinearOp
-from graphjit.ops.static import partial_value, shape_from_value
+from graphjit.ops.static import shape_from_value
 
 __all__ = [
     "expand_dims", "invert_permutation", "matrix_transpose", "rank", "reshape", "shape", "shape_n",
@@ -119,26 +119,25 @@ def _completed(old: ir.Shape, new: ir.Shape) -> ir.Shape:
     if -1 in new:
         axis = new.index(-1)
         others = valid_shape(without(new, [axis]))
-        if 0 in others:  # then the other axes decide
-            old, others = (tuple(n for n in each if n != 0) for each in (old, others))
-        known = ir.size_of(others)
-        new = spliced(new, axis, ir.size_of(old) // known if known else 0)
+        if not ir.size_of(others):  # then the axes that are not empty decide
+            old, others = tuple(filter(None, old)), tuple(filter(None, others))
+        new = spliced(new, axis, ir.size_of(old) // ir.size_of(others))
     return valid_shape(new)
 
 
 def _reshaped(x: Tensor, shape: Tensor) -> Sizes:
-    new: Any = (partial_value(shape) if shape.rank == 0 else shape_from_value(shape)) or ()
-    if shape.sizes is None or shape.sizes == (None,):
+    given, count = shape_from_value(shape), element_count(x.sizes)
+    if given is None:
         return None
-    if new.count(-1) > 1:
-        raise ValueError(f"only one size may be -1, but the shape is {list(new)}")
-    old: Any = x.sizes
-    if element_count(old) is None or None in new:
-        return tuple(None if extent == -1 else extent for extent in new)
-    sizes: Any = _completed(old, new)
-    if ir.size_of(sizes) != ir.size_of(old):
-        raise ValueError(f"cannot reshape {ir.size_of(old)} elements to {list(new)}")
-    return tuple(sizes)
+    if given.count(-1) > 1:
+        raise ValueError(f"only one size may be -1, but the shape is {list(given)}")
+    new = tuple(-1 if size is None else size for size in given)
+    if count is None or new.count(-1) > 1 or (not count and 0 in new):
+        return tuple(None if size == -1 else size for size in new)
+    sizes = tuple(map(int, _completed((count,), new)))
+    if element_count(sizes) != count:
+        raise ValueError(f"cannot reshape {count} elements to {list(given)}")
+    return sizes
 
 
 def _lower_reshape(ctx: Context, x: ir.Node, shape: ir.Node) -> ir.Node:

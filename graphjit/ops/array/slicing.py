@@ -116,6 +116,8 @@ def _static_length(
     size: Size, begin: Size, end: Size, step: Size, masks: dict[str, int], place: int
 ) -> Size:
     open_begin, open_end = _is_open(masks, place)
+    if step == 0:
+        raise ValueError("the step of a slice must not be 0")
     if size is None or step is None or (begin is None and not open_begin):
         return None
     if end is None and not open_end:
@@ -132,6 +134,12 @@ def _elements(vector: ir.Node) -> list[ir.Node]:
     return [ir.view(vector, (), (), (place,)) for place in range(vector.shape[0])]
 
 
+def _static_element(ctx: Context, vector: ir.Node, place: int) -> ir.Extent:
+    """Asks for the whole vector only if this element is not static on its own."""
+    element = _elements(vector)[place]
+    return ctx.extents(vector)[place] if ctx.known(element) is None else ctx.extent(element)
+
+
 def _pick(ctx: Context, x: ir.Node, axis: int, index: ir.Node) -> ir.Node:
     extent = x.shape[axis]
     if ctx.known(index) is not None:
@@ -146,7 +154,7 @@ def lower_strided_slice(
 ) -> ir.Node:
     require_same_shape(begin.shape, end.shape)
     require_same_shape(begin.shape, strides.shape)
-    begins, ends, steps = _elements(begin), _elements(end), _elements(strides)
+    begins, steps = _elements(begin), ctx.integers(strides)
     axis = 0
     for kind, place in _entries(len(begins), x.rank, masks):
         if kind == "index":
@@ -155,9 +163,9 @@ def lower_strided_slice(
         if kind == "new":
             x = add_axes(x, [axis])
         elif kind == "range":
-            step, (open_begin, open_end) = ctx.integer(steps[place]), _is_open(masks, place)
-            first = None if open_begin else ctx.extent(begins[place])
-            last = None if open_end else ctx.extent(ends[place])
+            step, (open_begin, open_end) = steps[place], _is_open(masks, place)
+            first = None if open_begin else _static_element(ctx, begin, place)
+            last = None if open_end else _static_element(ctx, end, place)
             x = ir.narrow(x, axis, *_span(x.shape[axis], first, last, step), step)
         axis += 1
     return x
@@ -190,7 +198,7 @@ def _lower_slice(ctx: Context, x: ir.Node, begin: ir.Node, size: ir.Node) -> ir.
     require_same_shape(size.shape, (x.rank,))
     for axis, (start, length) in enumerate(zip(_elements(begin), ctx.extents(size), strict=True)):
         if length == -1 or ctx.known(start) is not None:
-            first = ctx.extent(start)
+            first = _static_element(ctx, begin, axis)
             x = ir.narrow(x, axis, first, _block_length(x.shape[axis], first, length))
         else:
             valid_shape([length])

@@ -1,5 +1,8 @@
 """Sums, products, powers and extremes of two numbers."""
 
+# The rows of the tables refer to one another, in an order that mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -123,13 +126,13 @@ xlogy = binary(
     "Xlogy",
     INEXACT,
     _times("log"),
-    lambda grad, x, y, z: (grad * xlogy(_nonzero(x), y), grad * xdivy(x, y)),
+    lambda grad, x, y, z: (grad * math.log(y), grad * xdivy(x, y)),
 )
 xlog1py = binary(
     "Xlog1py",
     INEXACT,
     _times("log1p"),
-    lambda grad, x, y, z: (grad * xlog1py(_nonzero(x), y), grad * xdivy(x, y + 1)),
+    lambda grad, x, y, z: (grad * math.log1p(y), grad * xdivy(x, y + 1)),
 )
 xdivy = binary(
     "Xdivy",

@@ -1,5 +1,8 @@
 """Putting complex numbers together and taking them apart."""
 
+# The rows of the tables refer to one another, in an order that mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 from collections.abc import Callable

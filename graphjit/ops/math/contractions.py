@@ -42,6 +42,8 @@ def _labels(subscript: str, rank: int) -> list[Label]:
 
 def _output_labels(subscript: str, known: Sequence[Label]) -> list[Label]:
     hidden = sum(isinstance(label, int) for label in known)
+    if hidden and "..." not in subscript:
+        raise ir.ShapeError(f"the output '{subscript}' needs a '...', as the operands have")
     return _labels(subscript, len(subscript.replace("...", "")) + hidden)
 
 
@@ -120,10 +122,7 @@ class _Axes:
 def lower_einsum(ctx: Context, *operands: ir.Node, equation: str) -> ir.Node:
     subscripts = _subscripts(equation)
     axes = _Axes(operands, subscripts)
-    if "..." not in subscripts[-1] and -1 in axes.extents:
-        raise ir.ShapeError(f"the output of '{equation}' needs a '...'")
-    output = _output_labels(subscripts[-1], list(axes.extents))
-    return axes.placed(operands, subscripts, axes.shape(output))
+    return axes.product(operands, subscripts, _output_labels(subscripts[-1], list(axes.extents)))
 
 
 def _lower_einsum_like(ctx: Context, *inputs: ir.Node, equation: str) -> ir.Node:
@@ -199,6 +198,8 @@ def _parse(equation: str, count: int) -> tuple[list[str], str]:
         raise ValueError(f"{equation!r} is not an einsum equation")
     if len(subscripts) != count:
         raise ValueError(f"{equation!r} needs {len(subscripts)} operands, but got {count}")
+    if any(output.count(c) > 1 for c in output if c.isalpha()):
+        raise ValueError(f"{equation!r} has a letter twice in its output")
     if unknown := set(output) - set(left) - {"."}:
         raise ValueError(f"{equation!r} has {sorted(unknown)} in its output, but in no operand")
     return subscripts, output

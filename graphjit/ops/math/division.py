@@ -22,7 +22,7 @@ __all__ = [
 
 
 def _check_divisor(ctx: Context, x: ir.Node, y: ir.Node) -> None:
-    if y.dtype.kind in "iu" and 0 not in x.shape:
+    if y.dtype.kind in "iu" and x.size:
         ctx.check(ir.apply("not_equal", y, 0), "integer division by zero")
 
 

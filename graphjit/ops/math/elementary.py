@@ -1,5 +1,8 @@
 """The elementary functions of one number: powers, exponentials, angles and rounding."""
 
+# The rows of the tables refer to one another, in an order that mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 from typing import Any
@@ -33,6 +36,13 @@ def _sign(ctx: Context, x: ir.Node) -> ir.Node:
     return ir.apply("select", ir.apply("less", 0, x), 1, not_positive)
 
 
+def _sign_gradient(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Only a complex sign varies, and only across its own direction."""
+    if not x.dtype.is_complex:
+        return array.zeros_like(x)
+    return math.div_no_nan(math.complex(0, math.imag(y * grad)), x)
+
+
 def _rsqrt(ctx: Context, x: ir.Node) -> ir.Node:
     return ir.cast(ir.apply("divide", 1, ir.apply("sqrt", widened(x))), x.dtype)
 
@@ -50,7 +60,7 @@ def finite(x: ir.Node) -> ir.Node:
 negative = unary(
     "Neg", INEXACT | SIGNED, "negative", lambda grad, x, y: -grad, called="negative", sparse=True
 )
-sign = unary("Sign", INEXACT | SIGNED, _sign, lambda grad, x, y: array.zeros_like(x), sparse=True)
+sign = unary("Sign", INEXACT | SIGNED, _sign, _sign_gradient, sparse=True)
 _abs = unary("Abs", FLOATS | SIGNED, "abs", lambda grad, x, y: grad * sign(x))
 square = unary(
     "Square",

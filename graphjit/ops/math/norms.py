@@ -26,7 +26,8 @@ def _length(x: Tensor, axis: Any) -> Tensor:
     """The Euclidean norm, with its axes kept, and with a gradient of 0 rather than NaN at 0."""
     total = math.reduce_sum(squared_modulus(x), axis, keepdims=True)
     positive = total > 0
-    return array.where_v2(positive, math.sqrt(array.where_v2(positive, total, 1)), total)
+    length = array.where_v2(positive, math.sqrt(array.where_v2(positive, total, 1)), total)
+    return math.cast(length, x.dtype)
 
 
 def _vector_norm(x: Tensor, order: Any, axis: Any) -> Tensor:
@@ -36,7 +37,7 @@ def _vector_norm(x: Tensor, order: Any, axis: Any) -> Tensor:
         raise ValueError(f"A vector norm's `ord` must be 'euclidean' or positive, not {order!r}")
     if order == np.inf:
         return math.reduce_max(math.abs(x), axis, keepdims=True)
-    return math.reduce_sum(math.abs(x) ** order, axis, keepdims=True) ** (1 / order)
+    return math.reduce_sum(math.abs(x) ** order, axis, keepdims=True) ** float(1 / order)
 
 
 def _matrix_norm(x: Tensor, order: Any, axes: tuple[int, int]) -> Tensor:
@@ -66,7 +67,6 @@ def norm(
     if axes is not None and (len(axes) not in (1, 2) or len(set(axes)) < len(axes)):
         raise ValueError(f"`axis` must be None, an integer or two distinct integers, not {axis!r}")
     result = _matrix_norm(x, ord, axes) if axes and len(axes) == 2 else _vector_norm(x, ord, axes)
-    result = math.cast(result, x.dtype)
     if keepdims:
         return result
     return array.reshape(result, []) if axes is None else array.squeeze(result, axes)
@@ -123,7 +123,7 @@ def clip_by_global_norm(
     t_list = _listed(t_list)
     total = global_norm(t_list) if use_norm is None else convert_to_tensor(use_norm)
     limit = convert_to_tensor(clip_norm, total.dtype, "clip_norm")
-    scale = limit * math.minimum(1 / total, 1 / limit) + (total - total)
+    scale = array.where_v2(total > limit, math.div_no_nan(limit, total), 1) + (total - total)
     clipped = [
         None if t is None else _replaced(t, _values(t) * math.cast(scale, _values(t).dtype))
         for t in t_list

@@ -1,5 +1,8 @@
 """Python's operators on tensors, variables and IndexedSlices. `==` stays identity, as in TF 1."""
 
+# The rows of the tables refer to one another, in an order that mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 from typing import Any

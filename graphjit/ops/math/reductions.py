@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,7 @@ __all__ = [
     "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance",
 ]  # fmt: skip
 
+Reducer: TypeAlias = Callable[..., Tensor]
 _OLD_KEYWORDS = {"reduction_indices": "axis", "keep_dims": "keepdims"}
 
 
@@ -115,26 +116,33 @@ All = _reduction("All", _BOOL, "and", no_gradient)
 Any_ = _reduction("Any", _BOOL, "or", no_gradient)
 
 
-def _reducer(op: OpDef) -> Callable[..., Tensor]:
+def _reducer(op: OpDef) -> Reducer:
     @renamed(**_OLD_KEYWORDS)
     def reduce(
         input_tensor: Any, axis: Any = None, keepdims: bool | None = None, name: str | None = None
     ) -> Tensor:
-        if axis is None:
-            input_tensor = convert_to_tensor(input_tensor)
-            axis = _every_axis(input_tensor)
-        return op(input_tensor, axis, keep_dims=bool(keepdims), name=name)
+        if axis is not None:
+            return op(input_tensor, axis, keep_dims=bool(keepdims), name=name)
+        x = convert_to_tensor(input_tensor)
+        with x.graph.as_default():
+            result = op(x, _every_axis(x), keep_dims=bool(keepdims), name=name)
+        result.set_shape(None if keepdims else ())
+        return result
 
-    return published(reduce, op, f"reduce_{op.type.lower()}")  # type: ignore[no-any-return]
+    return published(reduce, op, f"reduce_{op.type.lower()}")
 
 
 def _every_axis(x: Tensor) -> Any:
     return math.range(array.rank(x)) if x.rank is None else np.arange(x.rank, dtype=np.int32)
 
 
-reduce_sum, reduce_mean, reduce_prod = _reducer(Sum), _reducer(Mean), _reducer(Prod)
-reduce_max, reduce_min = _reducer(Max), _reducer(Min)
-reduce_all, reduce_any = _reducer(All), _reducer(Any_)
+reduce_sum: Reducer = _reducer(Sum)
+reduce_mean: Reducer = _reducer(Mean)
+reduce_prod: Reducer = _reducer(Prod)
+reduce_max: Reducer = _reducer(Max)
+reduce_min: Reducer = _reducer(Min)
+reduce_all: Reducer = _reducer(All)
+reduce_any: Reducer = _reducer(Any_)
 
 
 @composite("ReduceLogSumExp", **_OLD_KEYWORDS)
@@ -146,7 +154,8 @@ def reduce_logsumexp(
     largest = basic.stop_gradient(reduce_max(x, axis, keepdims=True))
     shift = array.where_v2(math.is_finite(largest), largest, 0)
     logarithm = math.log(reduce_sum(math.exp(x - shift), axis, keepdims))
-    return math.add(logarithm, array.reshape_like(shift, logarithm), name)
+    shift = shift if keepdims else array.reshape_like(shift, logarithm)
+    return math.add(logarithm, shift, name)
 
 
 def squared_modulus(x: Tensor) -> Tensor:
@@ -161,7 +170,7 @@ def reduce_euclidean_norm(
     total = reduce_sum(squared_modulus(x), axis, keepdims)
     if x.dtype.is_integer:
         total = math.cast(total, dtypes.float64)
-    return math.cast(math.sqrt(total, None if x.dtype != total.dtype else name), x.dtype)
+    return math.cast(math.sqrt(total), x.dtype)
 
 
 @composite("reduce_variance")

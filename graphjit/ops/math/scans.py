@@ -49,9 +49,14 @@ def _other_way(scan: Callable[..., Tensor], op: Operation, x: Tensor) -> Tensor:
 
 
 def _product_gradient(op: Operation, grad: Tensor) -> Tensor:
-    """As in TensorFlow, it is 0 for a factor that is 0."""
-    total = _other_way(cumsum, op, grad * conjugated(op.outputs[0]))
-    return math.div_no_nan(total, conjugated(op.inputs[0]))
+    """Divides each factor out of its products. The first zero is replaced by a one instead."""
+    x, axis = conjugated(op.inputs[0]), op.inputs[1]
+    is_zero = math.equal(x, 0)
+    zeros_before = cumsum(math.to_int32(is_zero), axis, True, op.attrs["reverse"])
+    first_zero = is_zero & math.equal(zeros_before, 0)
+    without_zero = cumprod(array.where_v2(first_zero, 1, x), axis, **op.attrs)
+    divided = math.div_no_nan(_other_way(cumsum, op, grad * conjugated(op.outputs[0])), x)
+    return array.where_v2(first_zero, _other_way(cumsum, op, grad * without_zero), divided)
 
 
 def _logsumexp_gradient(op: Operation, grad: Tensor) -> Tensor:
@@ -78,7 +83,7 @@ def _scan(type: str, dtypes: Any, **rules: Any) -> Callable[..., Tensor]:
     ) -> Tensor:
         return op(x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
 
-    return published(scan, op)  # type: ignore[no-any-return]
+    return published(scan, op)
 
 
 cumsum: Callable[..., Tensor] = _scan(

@@ -83,7 +83,7 @@ def _unsorted(type: str, allowed: frozenset[DType], function: str, gradient: Any
     return (OpDef if gradient else LinearOp)(
         f"UnsortedSegment{type}",
         inputs={"data": "T", "segment_ids": "Tindices", "num_segments": "Tnumsegments"},
-        dtypes={"T": allowed, "Tindices": INDICES, "Tnumsegments": INDICES},
+        dtypes={"T": allowed, "Tindices": INDICES | {dtypes.int16}, "Tnumsegments": INDICES},
         shape=_unsorted_shape,
         lower=lower,
         gradient=gradient,
@@ -94,7 +94,7 @@ def _unsorted_function(op: OpDef) -> Callable[..., Tensor]:
     def function(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
         return op(data, segment_ids, num_segments, name=name)
 
-    return published(function, op)  # type: ignore[no-any-return]
+    return published(function, op)
 
 
 _Sum = _unsorted("Sum", NUMBERS, "add")
@@ -169,7 +169,7 @@ def _sorted(
     def segments(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
         return op(data, segment_ids, name=name)
 
-    return published(segments, op)  # type: ignore[no-any-return]
+    return published(segments, op)
 
 
 segment_sum = _sorted("Sum", NUMBERS, "add", _to_rows)

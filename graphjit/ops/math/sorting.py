@@ -65,7 +65,8 @@ def _first_places(keys: ir.Array, k: int) -> ir.Array:
     packed = keys.astype(np.int64) << 32 | np.arange(length)
     if 0 < k < length // 2:
         packed = np.partition(packed, k - 1)[..., :k]
-    return np.sort(packed)[..., :k] & 0xFFFFFFFF
+    places: ir.Array = np.sort(packed)[..., :k] & 0xFFFFFFFF
+    return places
 
 
 def _top_k(ctx: HostContext, x: ir.Array, k: ir.Array, *, sorted: bool) -> Any:

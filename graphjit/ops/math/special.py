@@ -1,5 +1,8 @@
 """The special functions. Those that the IR lacks run on the host, in SciPy and in float64."""
 
+# The rows of the tables refer to one another, in an order that mypy cannot follow.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import dataclasses
@@ -27,6 +30,7 @@ __all__ = [
 ]  # fmt: skip
 
 _TWO_OVER_ROOT_PI = float(2 / np.sqrt(np.pi))
+_ROOT_HALF = float(np.sqrt(0.5))
 _ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
 
 
@@ -50,14 +54,30 @@ def _on_host(
 
 
 def _digamma(x: ir.Array) -> Any:
-    return np.where(x == 0, np.nan, _scipy().digamma(x))
+    return np.where(x == 0, -np.inf, _scipy().digamma(x))
+
+
+def _is_two_sided_pole(power: ir.Array, x: ir.Array) -> Any:
+    """Whether a sum of `(x + n) ** -power` has a term that tends to both infinities."""
+    return (x <= 0) & (x == np.floor(x)) & (power % 2 != 0)
 
 
 def _polygamma(order: ir.Array, x: ir.Array) -> Any:
-    is_order = (order >= 0) & (order == np.floor(order))
-    return np.where(
-        is_order, np.where(order == 0, _digamma(x), _scipy().polygamma(order, x)), np.nan
-    )
+    undefined = (order < 0) | (order != np.floor(order)) | _is_two_sided_pole(order + 1, x)
+    return np.where(undefined, np.nan, _scipy().polygamma(order, x))
+
+
+def _zeta(x: ir.Array, q: ir.Array) -> Any:
+    value = np.where((x > 1) & (q == np.inf), 0, _scipy().zeta(x, q))
+    return np.where((x != 1) & _is_two_sided_pole(x, q), np.nan, value)
+
+
+def _igamma(a: ir.Array, x: ir.Array) -> Any:
+    return np.where(x == 0, 0, np.where(a > 0, _scipy().gammainc(a, x), np.nan))
+
+
+def _igammac(a: ir.Array, x: ir.Array) -> Any:
+    return np.where(a > 0, _scipy().gammaincc(a, x), np.nan)
 
 
 def _igamma_by_a(a: ir.Array, x: ir.Array) -> Any:
@@ -114,9 +134,9 @@ bessel_i1e = _special(
 Polygamma = _on_host(
     "Polygamma", _polygamma, lambda grad, a, x, y: (None, grad * polygamma(a + 1, x)), "ax"
 )
-Zeta = _on_host("Zeta", "zeta", lambda grad, x, q, y: (None, -grad * x * zeta(x + 1, q)), "xq")
-Igamma = _on_host("Igamma", "gammainc", _igamma_gradient, "ax")
-Igammac = _on_host("Igammac", "gammaincc", lambda grad, *rest: _igamma_gradient(-grad, *rest), "ax")
+Zeta = _on_host("Zeta", _zeta, lambda grad, x, q, y: (None, -grad * x * zeta(x + 1, q)), "xq")
+Igamma = _on_host("Igamma", _igamma, _igamma_gradient, "ax")
+Igammac = _on_host("Igammac", _igammac, lambda grad, *rest: _igamma_gradient(-grad, *rest), "ax")
 IgammaGradA = _on_host("IgammaGradA", _igamma_by_a, None, "ax")
 Betainc = _on_host("Betainc", "betainc", _betainc_gradient, "abx")
 
@@ -175,7 +195,7 @@ def betainc(a: Any, b: Any, x: Any, name: str | None = None) -> Tensor:
 
 @composite("erfcinv")
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
-    return -ndtri(0.5 * convert_to_tensor(x, name="x")) * 0.5**0.5
+    return -ndtri(0.5 * convert_to_tensor(x, name="x")) * _ROOT_HALF
 
 
 @composite("lbeta")

@@ -14,6 +14,7 @@ from graphjit import ir
 from graphjit.graph.dtypes import DType
 from graphjit.graph.tensor import CompositeTensor, Operand, Tensor
 from graphjit.ops import math
+from graphjit.ops.composite import Function
 from graphjit.ops.definition import OpDef, TypeRule, convert_to_tensor
 from graphjit.ops.elementwise import elementwise
 
@@ -50,7 +51,7 @@ def unary_function(op: OpDef, called: str | None = None, sparse: bool = False) -
             return with_values(x, op(x.values, name=name))
         return op(x, name=name)
 
-    return published(function, op, called)  # type: ignore[no-any-return]
+    return published(function, op, called)
 
 
 def binary(
@@ -68,14 +69,14 @@ def binary(
     def function(x: Any, y: Any, name: str | None = None) -> Tensor:
         return op(x, y, name=name)
 
-    return published(function, op, called)  # type: ignore[no-any-return]
+    return published(function, op, called)
 
 
-def published(function: Any, op: OpDef, called: str | None = None) -> Any:
+def published(function: Function, op: OpDef, called: str | None = None) -> Function:
     """Names a generated function as `help` and `pickle` expect: LogicalAnd is logical_and."""
     name = called or re.sub("(?<=.)([A-Z])", r"_\1", op.type).lower()
     function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = __package__, f"Applies the op {op.type}."
+    function.__module__, function.__doc__ = math.__name__, f"Applies the op {op.type}."
     return function
 
 
