@@ -149,6 +149,7 @@ def order(tf):
             tf.sort(x, 0),
             tf.argsort(x, direction="DESCENDING"),
             tf.searchsorted(tf.sort(x), x, "right"),
+            [tf.is_non_decreasing(tf.sort(x[0])), tf.is_strictly_increasing(tf.sort(x[0]))],
             tf.math.in_top_k(x, [1, 0, 7], 1),
         ]
 

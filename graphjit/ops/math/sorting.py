@@ -18,9 +18,15 @@ from graphjit.ops.composite import composite
 from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor, no_gradient
 from graphjit.ops.math.elementary import finite
+from graphjit.ops.math.tables import Binary
 from graphjit.ops.static import constant_value
 
-__all__ = ["argsort", "in_top_k", "searchsorted", "sort", "top_k"]
+__all__ = [
+    "argsort", "in_top_k", "is_non_decreasing", "is_strictly_increasing", "searchsorted", "sort",
+    "top_k",
+]  # fmt: skip
+
+_MANY = 64  # elements for each one that is kept, from which on it pays to discard most unsorted
 
 
 class TopKV2(NamedTuple):
@@ -69,12 +75,29 @@ def _first_places(keys: ir.Array, k: int) -> ir.Array:
     return places
 
 
+def _few_of_many(rows: ir.Array, k: int) -> ir.Array:
+    """Sorts just the elements that reach the k-th largest of the maxima of blocks of their row."""
+    count, length = rows.shape
+    blocks = 4 * k
+    maxima = rows[:, : length - length % blocks].reshape(count, blocks, length // blocks).max(-1)
+    floor = np.sort(maxima)[:, -k, None]
+    row, place = np.divmod(np.flatnonzero(~(rows < floor)), length)
+    order = np.lexsort((_descending_keys(rows[row, place]), row))
+    firsts = np.searchsorted(row, np.arange(count))
+    places: ir.Array = place[order[firsts[:, None] + np.arange(k)]]
+    return places
+
+
+@np.errstate(all="ignore")
 def _top_k(ctx: HostContext, x: ir.Array, k: ir.Array, *, sorted: bool) -> Any:
     require_rank(x.shape, 1)
     if k.ndim:
         raise ctx.error(f"k must be a scalar, but has shape {list(k.shape)}")
     _require_enough(x.shape[-1], int(k))
-    places = _first_places(_descending_keys(x), int(k))
+    if 0 < int(k) * _MANY <= x.shape[-1]:
+        places = _few_of_many(x.reshape(-1, x.shape[-1]), int(k)).reshape(*x.shape[:-1], int(k))
+    else:
+        places = _first_places(_descending_keys(x), int(k))
     return np.take_along_axis(x, places, -1), places
 
 
@@ -189,6 +212,21 @@ def argsort(
 ) -> Tensor:
     """The places that sort `values`. Equal values keep their order, whatever `stable` says."""
     return _sorted(values, axis, direction).indices  # type: ignore[no-any-return]
+
+
+def _all_in_order(x: Any, in_order: Binary) -> Tensor:
+    flat = array.reshape(x, [-1])
+    return math.reduce_all(in_order(flat[:-1], flat[1:]))
+
+
+@composite("is_non_decreasing")
+def is_non_decreasing(x: Any, name: str | None = None) -> Tensor:
+    return _all_in_order(x, math.less_equal)
+
+
+@composite("is_strictly_increasing")
+def is_strictly_increasing(x: Any, name: str | None = None) -> Tensor:
+    return _all_in_order(x, math.less)
 
 
 def searchsorted(
