@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -233,7 +234,7 @@ def _extreme_gradient(op: Operation, grad: Tensor) -> Any:
     return share * old, None, gather_nd(share, indices) * new
 
 
-def _tensor_scatter(kind: str, function: str | None, gradient: Any) -> Any:
+def _tensor_scatter(kind: str, function: str | None, gradient: Any) -> Callable[..., Tensor]:
     op = OpDef(
         f"TensorScatter{kind}",
         inputs={"tensor": "T", "indices": "Tindices", "updates": "T"},
