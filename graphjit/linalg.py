@@ -1,5 +1,6 @@
 """`tf.linalg`: linear algebra under its newer names."""
 
+from graphjit.nn import normalization as _normalization
 from graphjit.ops import array as _array
 from graphjit.ops import math as _math
 from graphjit.ops.linalg import decompositions as _decompositions
@@ -21,6 +22,7 @@ trace = _array.trace
 cross = _math.cross
 einsum = _math.einsum
 global_norm = _math.global_norm
+l2_normalize = _normalization.l2_normalize
 matmul = _math.matmul
 matvec = _math.matvec
 norm = _math.norm

@@ -209,7 +209,7 @@ class Orthogonal(Initializer):
         tall = [max(rows, columns), min(rows, columns)]
         q, r = linalg.qr(random.random_normal(tall, dtype=dtype, seed=self.seed))
         q *= math.sign(array.diag_part(r))  # so that every orthogonal matrix is as likely
-        return array.reshape(array.transpose(q) if rows < columns else q, shape) * self.gain
+        return array.reshape(self.gain * (array.transpose(q) if rows < columns else q), shape)
 
 
 @dataclass(eq=False)
@@ -221,7 +221,7 @@ class Identity(Initializer):
     def _value(self, shape: Any, dtype: DType) -> Tensor:
         if len(shape) != 2:
             raise ValueError(f"An identity matrix has two axes, not shape {shape}")
-        return array.eye(int(shape[0]), int(shape[1]), dtype=dtype) * self.gain
+        return math.multiply(array.eye(int(shape[0]), int(shape[1]), dtype=dtype), self.gain)
 
 
 constant_initializer = Constant

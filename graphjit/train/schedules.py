@@ -134,8 +134,8 @@ def cosine_decay(
     name: str | None = None,
 ) -> Tensor:
     """Falls along half a cosine to `alpha` times the rate."""
-    rate, step, steps, alpha = _alike(learning_rate, global_step, decay_steps, alpha)
-    return rate * ((1 - alpha) * _cosine_fall(_progress(step, steps)) + alpha)
+    rate, step, steps, floor = _alike(learning_rate, global_step, decay_steps, alpha)
+    return rate * ((1 - floor) * _cosine_fall(_progress(step, steps)) + floor)
 
 
 @composite("SGDRDecay")

@@ -96,10 +96,10 @@ class SparseTensor(CompositeTensor):
 
     def _beside(self, dense: Any) -> Tensor:
         """The elements of `dense`, broadcast, at this tensor's indices."""
-        dense = convert_to_tensor(dense, self.dtype)
-        if dense.rank == 0:
-            return dense
-        return array.gather_nd(array.broadcast_to(dense, self.dense_shape), self.indices)
+        other = convert_to_tensor(dense, self.dtype)
+        if other.rank == 0:
+            return other
+        return array.gather_nd(array.broadcast_to(other, self.dense_shape), self.indices)
 
     def __mul__(self, dense: Any) -> SparseTensor:
         return self.with_values(self.values * self._beside(dense))
