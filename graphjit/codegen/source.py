@@ -94,9 +94,12 @@ class KernelPrinter:
         like, _ = self.parameters.pointer(operands[0], "x")
         add(f"tile = on_stack({like}, {tile.height * tile.width})")
         self._open_loops(outermost)
-        columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
+        if leader.fold:
+            columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
         self._open_loops([axis for axis in others if axis not in outermost])
         rows = self._open_blocks(tile.rows, tile.height, "top", "rows")
+        if not leader.fold:  # a transposition does better to write its rows from end to end
+            columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
         function = "product_tile" if leader.fold else "transposed_tile"
         arguments = ", ".join(self._tile_operands(tile, *operands))
         add(f"{function}(tile, {tile.height}, {tile.width}, {rows}, {columns}, {arguments})")

@@ -23,6 +23,8 @@ TALLEST_TILE = 8  # enough sums in flight to hide the latency of the multiply-ad
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
 LONG_STRIDE, PAGE, CROWDED, UNCACHED = 1 << 10, 1 << 12, 1 << 20, 1 << 21  # in bytes
 USES_THAT_REPAY_PACKING = 96
+LARGE_OPERAND = 1 << 19  # in elements
+FEWEST_TO_TRANSPOSE, FEWEST_TO_SHARE = 4, 12  # in rows
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,23 @@ def roles_of(node: Node) -> Roles:
 def suits_tile(node: Node) -> bool:
     roles = roles_of(node)
     complete = roles.row is not None and roles.column is not None and bool(roles.summed)
-    return complete and node.dtype in TILED_DTYPES and 0 not in roles.extents.values()
+    if not complete or node.dtype not in TILED_DTYPES or 0 in roles.extents.values():
+        return False
+    # A few rows are done sooner as dot products than by first transposing a large operand.
+    labels = node.params["left" if roles.swapped else "right"]
+    return labels[-1] == roles.column or not _has_few_rows(node, roles, FEWEST_TO_TRANSPOSE)
+
+
+def _has_few_rows(node: Node, roles: Roles, fewest: int) -> bool:
+    """Only beside a large vector operand, where it is worth a guard."""
+    labels = node.params["left" if roles.swapped else "right"]
+    rows = ir.size_of(extent for label, extent in roles.extents.items() if label not in labels)
+    own = [
+        roles.extents[label]
+        for label in labels
+        if label in roles.extents and label >= node.rank - 1
+    ]
+    return typical(ir.size_of(own)) >= LARGE_OPERAND and rows < fewest
 
 
 def write_contraction(
@@ -75,6 +93,8 @@ def write_contraction(
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
     if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, shape, summed)):
         b = pack(writer, b, shape, columns, tile.width, node.origin)
+    elif not in_parts and _has_few_rows(node, roles, FEWEST_TO_SHARE):
+        row = columns
     if not in_parts and _repays_packing(a, shape, summed):
         a = pack(writer, a, shape, summed[-1], None, node.origin)
     product, target = Apply("multiply", (a, b), node.dtype), access(into, "output")

@@ -11,7 +11,7 @@ import numpy as np
 from graphjit.ir import Extent, Node, Program, Shape
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import Apply, Branch, Buffer, Inside, Loop, Role, Scalar, Step
+from graphjit.ir.loops import Apply, Branch, Buffer, Expression, Inside, Loop, Role, Scalar, Step
 from graphjit.ir.machine import Machine
 from graphjit.passes.contraction import write_contraction
 from graphjit.passes.expressions import Location, Reader
@@ -162,9 +162,14 @@ class Builder:
         space, axis, function = reader.space, node.params["axis"], node.params["function"]
         before = [at.shifted(-1) if n == axis else at for n, at in enumerate(space.point)]
         exists = Inside(before[axis], node.shape[axis])
-        value = reader.element(node.inputs[0], space.point)
-        folded = Apply(function, (space.at(into, before, (exists,)), value), node.dtype)
-        running = Apply("select", (exists, folded, value), node.dtype)
+        earlier: Expression = space.at(into, before, (exists,))
+        if any((identity := identity_of(function, node.dtype)).tobytes()):
+            earlier = Apply(
+                "select", (exists, earlier, Scalar(identity.tobytes(), node.dtype)), node.dtype
+            )
+        running = Apply(
+            function, (earlier, reader.element(node.inputs[0], space.point)), node.dtype
+        )
         target = space.at(into, space.point)
         self.writer.update(reader, target, running, ordered=space.loops([axis]))
         return into

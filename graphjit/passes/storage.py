@@ -97,12 +97,16 @@ def _demand_on_input(node: Node, position: int, own: Demand) -> Demand:
             return Demand.OFTEN if node.shape != node.inputs[position].shape else Demand.ONCE
         case prim.scatter:
             # What it adds is worked out beforehand, perhaps from the very rows that it changes.
-            return Demand.OFTEN if position else Demand.ONCE
+            return Demand.OFTEN if position and not _is_filled(node.inputs[0]) else Demand.ONCE
         case prim.loop if position >= len(node.params["branches"][0].state):
             return Demand.IN_MEMORY
         case prim.gather | prim.contract | prim.reshape | prim.cond:
             return Demand.IN_MEMORY
     return Demand.ONCE
+
+
+def _is_filled(node: Node) -> bool:
+    return node.primitive is prim.view and node.inputs[0].primitive is prim.constant
 
 
 def _repeats(view: Node) -> bool:

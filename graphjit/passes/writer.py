@@ -54,6 +54,7 @@ class Writer:
         shape, earlier = reader.space.shape, list(self.writers[target.buffer])
         row = None if target.index.lookups else choose_row(shape, barred=ordered)
         origins = tuple(reader.origins)
+        value = self._transposed_first(value, shape, origins, besides=target.buffer)
         self.add(Statement(shape, target, value, origins, earlier, ordered=ordered, row=row))
 
     def fold(
@@ -104,13 +105,24 @@ class Writer:
         )
 
     def _transposed_first(
-        self, value: Expression, shape: Shape, origins: tuple[str, ...]
+        self,
+        value: Expression,
+        shape: Shape,
+        origins: tuple[str, ...],
+        besides: Buffer | None = None,
     ) -> Expression:
         """Moves loads that run across their rows into statements of their own, which use a tile."""
         if isinstance(value, Apply):
-            operands = (self._transposed_first(x, shape, origins) for x in value.operands)
-            return Apply(value.function, tuple(operands), value.dtype)
-        if not (isinstance(value, Load) and self._transposing_tile(value, shape)):
+            moved = {
+                x: self._transposed_first(x, shape, origins, besides)
+                for x in dict.fromkeys(value.operands)
+            }
+            return Apply(value.function, tuple(moved[x] for x in value.operands), value.dtype)
+        if (
+            not isinstance(value, Load)
+            or value.buffer is besides
+            or not self._transposing_tile(value, shape)
+        ):
             return value
         copy = Load(Buffer(value.buffer.dtype, ir.size_of(shape)), Index(0, strides_of(shape)))
         self._store(shape, copy, value, origins)

@@ -62,10 +62,11 @@ def demands_of(chain: Chain, memory: MemoryPlan) -> Demands:
         work += [_points(each, ()) * each.cost() * trips for each in kernel.body]
         work += [_points(each, leader.reduced) * each.cost() for each in kernel.epilogue]
         partial += [each.target.buffer.size for each in kernel.body if each.parts is not None]
+        by_columns = leader.tile and leader.tile.columns == leader.row  # narrow strips only hurt
         for access in kernel.accesses():
-            moves = leader.row is None or access.index.steps[leader.row] != 0
-            if access.buffer not in memory.row_strides and not access.index.lookups:
-                buffer = access.buffer.storage
+            buffer = access.buffer.storage
+            if buffer not in memory.row_strides and not access.index.lookups and not by_columns:
+                moves = leader.row is None or access.index.steps[leader.row] != 0
                 (moving if moves else fixed)[buffer] = buffer.size * buffer.dtype.itemsize
     scratch = sum(slot[0].size * slot[0].dtype.itemsize for slot in memory.scratch.get(chain, ()))
     rows = 1 if chain.rows is None else chain.rows

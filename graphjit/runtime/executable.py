@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NoReturn
-
-import numpy as np
 
 from graphjit import ir
 from graphjit.codegen.host import host_machine
 from graphjit.codegen.source import print_kernel
 from graphjit.codegen.terms import Address
 from graphjit.passes.plan import make_plan
-from graphjit.runtime import layout
+from graphjit.runtime.arrays import allocate as allocate
 from graphjit.runtime.blocks import demands_of
 from graphjit.runtime.calling import Signature, Step
 from graphjit.runtime.explanation import Explanation as Explanation
@@ -23,15 +20,6 @@ from graphjit.runtime.resources import Resources
 from graphjit.runtime.step import make_step
 from graphjit.runtime.tasks import LoadedPlan, TaskTable
 from graphjit.runtime.threads import usable_threads
-
-
-def allocate(shape: tuple[int, ...], dtype: Any) -> ir.Array:
-    """Uninitialised storage for a piece of state, aligned for the widest vectors."""
-    dtype = np.dtype(dtype)
-    if dtype.hasobject:
-        return np.empty(shape, dtype)
-    memory = np.empty(math.prod(shape) * dtype.itemsize + layout.ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % layout.ALIGNMENT)
 
 
 class Executable:

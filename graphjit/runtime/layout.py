@@ -28,6 +28,8 @@
 # A feed or an output. The last five are for feeds alone.
 DESCRIPTOR, RANK, EXTENTS, KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(9)
 
+ALLOCATE = CONVERT  # of an output: the function that makes its array, if that is large
+
 # A task. A chain's kernel calls follow its header; a jump has only one argument there.
 KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES, TASK_WORDS = range(10)
 TARGET, TRIP_WORK = ROWS, GRAIN  # of a jump, and of the loop that a backward one closes

@@ -1,4 +1,4 @@
-"""What the steps of one session share: a lock, a count of runs, and arenas."""
+"""What the steps of one session share: a lock, a count of runs, and memory."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from graphjit.ir import Array
 from graphjit.runtime import layout
+from graphjit.runtime.arrays import Recycler
 
 
 class Resources:
@@ -23,6 +24,7 @@ class Resources:
         self.lock = threading.Lock()
         self.counter = np.zeros(1, np.int64)
         self.arenas: list[Array] = []  # one for each run that has overlapped with others
+        self.results = Recycler()
 
     @property
     def steps_run(self) -> int:

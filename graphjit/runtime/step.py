@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -12,6 +13,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from graphjit import ir
 from graphjit.runtime import layout as at
+from graphjit.runtime.arrays import RECYCLED_FROM
 from graphjit.runtime.calling import Feed, Signature, Step
 from graphjit.runtime.loader import load_entry
 from graphjit.runtime.resources import Resources
@@ -72,7 +74,9 @@ def make_step(
             at.RANK: node.rank,
             at.EXTENTS: extents_at + len(extents),
         }
-        extents += ir.resolve(node.shape, sizes)
+        extents += (shape := ir.resolve(node.shape, sizes))
+        if not feed and math.prod(shape) * node.dtype.itemsize >= RECYCLED_FROM:
+            fields[at.ALLOCATE] = reference(partial(shared.results.take, shape, node.dtype))
         if feed:
             fields |= {at.KEY: reference(feed.key), at.CONVERT: reference(feed.convert)}
             if not node.rank and node.dtype.kind in "fiu":

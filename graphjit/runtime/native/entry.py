@@ -137,11 +137,12 @@ def allocate_outputs(table: Word, addresses: Word, held: Word, scalars: Word) ->
     for n in range(step[at.FEED_COUNT], step[at.FEED_COUNT] + step[at.OUTPUT_COUNT]):
         output, address = step + step[at.FEEDS] + n * at.ARRAY_WORDS, scalars + 16 * n
         if output[at.RANK]:
-            incref(output[at.DESCRIPTOR])  # NumPy takes this reference over
-            empty = words(step[at.NUMPY])[NUMPY_EMPTY]
-            array = c_call(
-                empty, output[at.RANK], step + output[at.EXTENTS], output[at.DESCRIPTOR], 0
-            )
+            if output[at.ALLOCATE]:
+                array = call(output[at.ALLOCATE])
+            else:
+                dtype, empty = output[at.DESCRIPTOR], words(step[at.NUMPY])[NUMPY_EMPTY]
+                incref(dtype)  # NumPy takes this reference over
+                array = c_call(empty, output[at.RANK], step + output[at.EXTENTS], dtype, 0)
             if not array:
                 return 0
             words(held)[n], address = array, words(array)[DATA]
