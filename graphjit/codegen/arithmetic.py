@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -144,10 +145,10 @@ def _cast_to(dtype: DType) -> Callable[[Lanes], Lanes]:
 BUILTINS.update({dtype.name.replace("bool", "boolean"): _cast_to(dtype) for dtype in NUMBER_TYPES})
 
 FOLDS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
-    "add": Lanes.__add__,
-    "multiply": Lanes.__mul__,
-    "and": Lanes.__and__,
-    "or": Lanes.__or__,
+    "add": operator.add,
+    "multiply": operator.mul,
+    "and": operator.and_,
+    "or": operator.or_,
     "maximum": maximum,
     "minimum": minimum,
 }

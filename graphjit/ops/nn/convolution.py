@@ -23,6 +23,8 @@ from graphjit.ops.nn.sliding import Sliding
 from graphjit.ops.nn.windows import Windows
 from graphjit.ops.static import shape_from_value
 
+_FEW_CHANNELS = 8
+
 
 class _Geometry:
     """The shapes of one convolution, and the three contractions over them."""
@@ -54,6 +56,13 @@ class _Geometry:
 
     def input_gradient(self, filter: ir.Node, grad: ir.Node) -> ir.Node:
         filter, grad = self._grouped_filter(filter), self._output(grad)
+        if self.groups == 1 and isinstance(self.depth, int) and self.depth < _FEW_CHANNELS:
+            # So few channels cannot fill a vector, but the taps and the channels together can.
+            flat = ir.reshape(filter, (ir.size_of(filter.shape[:-1]), self.width))
+            taps = ir.contract(grad, self._images("f"), flat, "cf", self._images("c"))
+            return self._ungrouped(
+                self.windows.spread(ir.reshape(taps, (*taps.shape[:-1], *filter.shape[:-1])))
+            )
         if any(slide.stride != 1 for slide in self.windows.slides):
             # A convolution of the gradient would mostly multiply the zeros between its strides.
             taps = ir.contract(grad, self._images("f"), filter, self._filter(), self._windows("c"))
