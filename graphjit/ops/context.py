@@ -124,3 +124,4 @@ class HostContext:
     def __init__(self, op: Operation) -> None:
         self.op, self.error = op, op.error
         self.state: dict[str, Any] = {}
+        self.shared: Any = None  # the session's, for an op that runs other parts of the graph

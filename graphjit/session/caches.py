@@ -37,7 +37,7 @@ class Lru(OrderedDict[Key, Item]):
 
 
 class Shortcuts:
-    """The native steps that lately served each set of fetches. A step checks the feeds itself."""
+    """The steps that lately served each set of fetches. A step checks the feeds itself."""
 
     def __init__(self) -> None:
         self.single: dict[Hashable, Step] = {}  # the latest for a fetch

@@ -92,7 +92,7 @@ class GraphOptions(_Message):
 
 
 class ConfigProto(_Message):
-    """`intra_op_parallelism_threads`, `allow_soft_placement` and `device_count` take effect."""
+    """docs/sessions.md lists the fields that take effect."""
 
     _defaults: ClassVar = {
         "allow_soft_placement": False,
@@ -120,6 +120,14 @@ class RunOptions(_Message):
         "timeout_in_ms": 0,
         "trace_level": NO_TRACE,
     }
+
+
+def timeout_of(options: RunOptions | None) -> int:
+    """In milliseconds; 0 for none."""
+    if not isinstance(options, RunOptions | None):
+        raise TypeError(f"`options` must be a tf.RunOptions, not {options!r}")
+    milliseconds: int = options.timeout_in_ms if options else 0
+    return max(milliseconds, 0)
 
 
 class RunMetadata(_Message):

@@ -16,7 +16,7 @@ from graphjit.graph.tensor import Tensor
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import FUNCTIONS
 from graphjit.ops.state import is_initializer
-from graphjit.session.tasks import Flow
+from graphjit.session.tasks import Flow, Task
 
 Budget: TypeAlias = tuple[float, int]  # the most nodes, and work, not worth compiling
 
@@ -30,7 +30,14 @@ def interpreter_budget(flow: Flow, fed: Sequence[Tensor]) -> Budget:
     writers = [task for task in flow.tasks if task.writes]
     if writers and all(is_initializer(task.op) for task in writers):
         return _ONCE
-    return _NOTHING if fed or writers else _SMALL
+    return _NOTHING if fed or writers or any(map(_brings_data, flow.tasks)) else _SMALL
+
+
+def _brings_data(task: Task) -> bool:
+    """An iterator or a Python function is as good as a feed."""
+    definition = task.op.definition
+    is_source = definition.host is not None and definition.stateful
+    return is_source and any(y.dtype.numpy.kind != "O" for y in task.op.outputs)
 
 
 def is_interpreted(program: ir.Program, budget: Budget) -> bool:

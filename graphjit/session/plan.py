@@ -6,14 +6,22 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from graphjit import ir
+from graphjit.errors import ResourceExhaustedError
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.runtime.calling import Step
 from graphjit.session.config import ConfigProto, check_placement
 from graphjit.session.engine import interpreter_budget
 from graphjit.session.feeds import check_shape, converter
-from graphjit.session.runners import HostRunner, ProgramRunner, Shared, Values, look_up, owned
+from graphjit.session.runners import (
+    HostRunner,
+    ProgramRunner,
+    Shared,
+    Values,
+    look_up,
+    owned,
+)
 from graphjit.session.stages import stages_of
-from graphjit.session.tasks import Value, flow_of
+from graphjit.session.tasks import Value, Version, flow_of
 
 
 class Plan:
@@ -30,7 +38,8 @@ class Plan:
         check_placement((task.op for task in flow.tasks), config)
         self.budget = budget = interpreter_budget(flow, fed)
         self.fed, self._results, self._shared = fed, flow.results, shared
-        self.stages = stages_of(flow, fed)
+        only_reads = len(flow.results) == 1 and isinstance(flow.results[0], Version)
+        self.stages = [] if only_reads and not flow.tasks else stages_of(flow, fed)
         self._converters = [converter(tensor) for tensor in fed]
         self._checked_shapes: list[tuple[int, ...]] = []
         self._runners = [
@@ -55,22 +64,58 @@ class Plan:
         self, keys: tuple[Hashable, ...], feed_dict: Mapping[Any, Any], single: bool
     ) -> tuple[Any, Step | None]:
         """The results; and a native step that does such a run by itself, if there is one."""
-        arrays = self.convert(keys, feed_dict)
-        if self._whole and (binding := self._whole.binding(arrays, keys, single)):
-            return binding.run(arrays), binding.step
-        values = dict(zip(self.fed, arrays, strict=True))
+        shared = self._shared
+        programs_made = shared.programs_made
+        try:
+            arrays = self.convert(keys, feed_dict) if keys else []
+            if self._whole and (binding := self._whole.binding(arrays, keys, single)):
+                outcome = binding.run(arrays), binding.step
+            else:
+                outcome = self._run_stages(arrays, single), None
+        except MemoryError as error:
+            raise ResourceExhaustedError(None, None, f"Out of memory: {error}") from None
+        shared.planned_runs += 1
+        shared.misses += shared.programs_made != programs_made
+        return outcome
+
+    def staged_step(self, keys: tuple[Hashable, ...], single: bool) -> Step | None:
+        """What stands in for a native step where Python has to lead from stage to stage."""
+        if self._whole and not self._whole.parts:
+            return None
+        wanted, run = frozenset(keys), self.run
+
+        def step(feed_dict: Any) -> Any:
+            if feed_dict is None:
+                fits = not keys
+            else:
+                fits = type(feed_dict) is dict and feed_dict.keys() == wanted
+            return run(keys, feed_dict, single)[0] if fits else NotImplemented
+
+        return step
+
+    def native_step(self, keys: tuple[Hashable, ...], arrays: Sequence[ir.Array]) -> Step | None:
+        """The one native call that does a whole run on such feeds, if there is one."""
+        binding = self._whole and self._whole.binding(arrays, keys, False)
+        return binding.step if binding else None
+
+    def _run_stages(self, arrays: Sequence[ir.Array], single: bool) -> Any:
+        values = dict(zip(self.fed, arrays, strict=True)) if arrays else {}
         pending = self._runners[::-1]
         while pending:
-            pending += pending.pop().run(values)[::-1]
-        results = [
-            None if value is None else self._result(value, values) for value in self._results
-        ]
-        return results[0] if single else results, None
+            if parts := pending.pop().run(values):
+                pending += parts[::-1]
+        if single:
+            return self._result(self._results[0], values)
+        return [self._result(value, values) for value in self._results]
 
-    def _result(self, value: Value, values: Values) -> Any:
+    def _result(self, value: Value | None, values: Values) -> Any:
+        if value is None:
+            return None
         if value in self._owned:
             return values[value]
         array = look_up(value, values, self._shared)
+        if array is not None and array.ndim and isinstance(value, Version):
+            return array  # a copy already
         return None if array is None else owned(array)
 
     def program_runners(self) -> Iterator[ProgramRunner]:

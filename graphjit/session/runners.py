@@ -16,6 +16,7 @@ from graphjit.graph.tensor import Tensor
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
 from graphjit.runtime.resources import Resources
+from graphjit.session import deadlines
 from graphjit.session.caches import Lru
 from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
@@ -42,6 +43,8 @@ class Shared:
     resources: Resources
     lock: threading.RLock = field(default_factory=threading.RLock)  # over the caches
     programs_made: int = 0
+    planned_runs: int = 0
+    misses: int = 0  # those of them that made a program
     planned_steps: int = 0  # native steps that a plan ran, not a shortcut
     kernels_compiled: int = 0
     kernels_loaded: int = 0
@@ -71,15 +74,24 @@ class ProgramRunner:
         self._specialised: set[Value] = set()
         self._pinned: list[int] = []  # the positions of the specialised inputs
         self._moves = shared.store.moves
-        self._keys = tuple(range(len(stage.inputs)))  # for inputs that no user's dict holds
+        self._keys = tuple(stage.inputs)
+        self._latest: tuple[Step | None, int] = (None, 0)  # and the store's moves at that time
 
     def run(self, values: Values) -> Sequence[ProgramRunner]:
         """Adds the stage's outputs to `values`, or gives the runners that take its place."""
-        stage = self.stage
-        arrays = [look_up(value, values, self._shared) for value in stage.inputs]
+        stage, shared, (step, moves) = self.stage, self._shared, self._latest
+        if step is not None and moves == shared.store.moves:
+            outputs = step({x: values[x] for x in self._keys if values[x] is not None})
+            if outputs is not NotImplemented:
+                shared.planned_steps += 1
+                for position, value in enumerate(stage.outputs):
+                    values[value] = outputs[position]
+                return ()
+        arrays, moves = [look_up(x, values, shared) for x in stage.inputs], shared.store.moves
         binding = self.binding(arrays, self._keys, False)
         if binding is None:
             return self.parts or ()
+        self._latest = binding.step, moves
         values.update(zip(stage.outputs, binding.run(arrays), strict=True))
         return ()
 
@@ -90,7 +102,7 @@ class ProgramRunner:
         found = self._bindings.find(self._key(arrays, keys, single))
         if found is not None and self._moves == self._shared.store.moves:
             return found
-        with self._shared.lock:
+        with deadlines.paused(), self._shared.lock:
             if self._moves != self._shared.store.moves:
                 self._bindings.clear()
                 self._moves = self._shared.store.moves
@@ -201,28 +213,36 @@ class HostRunner:
 
     def __init__(self, stage: Stage, shared: Shared) -> None:
         self.stage, self._shared = stage, shared
+        op = self._op = stage.tasks[0].op
+        self._inputs = stage.tasks[0].inputs
+        self._context = shared.store.host(op)
+        self._context.shared = shared
+        self._host = np.errstate(all="ignore")(partial(op.definition.host, **op.attrs))
+        self._outputs = [(y, y.dtype.numpy) for y in op.outputs]
 
     def run(self, values: Values) -> Sequence[ProgramRunner]:
-        task = self.stage.tasks[0]
-        op = task.op
-        results: list[Any] = [None] * len(op.outputs)
-        if op.branch is None or all(values[x.predicate] == x.sense for x in op.branch.chain()):
-            arrays = [self._input(value, values) for value in task.inputs]
-            try:
-                with np.errstate(all="ignore"):
-                    given = op.definition.host(self._shared.store.host(op), *arrays, **op.attrs)
-            except ir.ShapeError as error:
-                raise op.error(str(error)) from None
-            pairs = zip(op.definition.listed(given), op.outputs, strict=True)
-            results = [np.require(result, y.dtype.numpy, ["C", "A", "E"]) for result, y in pairs]
-        for y, result in zip(op.outputs, results, strict=True):
-            values.setdefault(y, result)  # a feed wins
+        op, arrays = self._op, []
+        if op.branch and not all(values[x.predicate] == x.sense for x in op.branch.chain()):
+            for y in op.outputs:
+                values.setdefault(y, None)
+            return ()
+        for value in self._inputs:
+            array = values.get(value)
+            arrays.append(array if type(array) is np.ndarray else self._input(value, values))
+        try:
+            results = op.definition.listed(self._host(self._context, *arrays))
+        except ir.ShapeError as error:
+            raise op.error(str(error)) from None
+        deadlines.check()
+        for position, (y, dtype) in enumerate(self._outputs):
+            if y not in values:  # a feed wins
+                values[y] = np.asarray(results[position], dtype, "C")
         return ()
 
     def _input(self, value: Value, values: Values) -> ir.Array:
         array = look_up(value, values, self._shared)
         if array is None:
-            raise self.stage.tasks[0].op.error("an input was made in a branch that did not run")
+            raise self._op.error("an input was made in a branch that did not run")
         return array
 
 

@@ -7,13 +7,12 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
-from graphjit.errors import ResourceExhaustedError
 from graphjit.graph.defaults import pushed, stacks
 from graphjit.graph.graph import Graph, get_default_graph
 from graphjit.runtime.resources import Resources
-from graphjit.session import feeds
+from graphjit.session import deadlines, feeds
 from graphjit.session.caches import Lru, Shortcuts
-from graphjit.session.config import ConfigProto, DeviceAttributes, devices_of
+from graphjit.session.config import ConfigProto, DeviceAttributes, devices_of, timeout_of
 from graphjit.session.fetches import element_for, is_leaf, leaves_of, rebuilt
 from graphjit.session.plan import Plan
 from graphjit.session.runners import Shared
@@ -57,12 +56,16 @@ class Session:
         self._contexts: list[ExitStack] = []
         self._shortcuts = Shortcuts()
         self._single_steps, self._list_steps = self._shortcuts.single, self._shortcuts.lists
+        self._timeout = max(self._config.operation_timeout_in_ms, 0)
+        if self._timeout:  # every run must go the long way, where its clock is started
+            self._single_steps, self._list_steps = {}, {}
         # A plan is kept under the user's own spelling, and shared by all that mean the same.
         self._spellings: Lru[tuple[Leaves, Keys], tuple[Plan, Keys]] = Lru(_PLANS)
         self._plans: WeakValueDictionary[Hashable, Plan] = WeakValueDictionary()
         threads = max(self._config.intra_op_parallelism_threads, 0)
-        self._shared = Shared(Store(on_move=self._shortcuts.clear), Resources(threads))
-        self._planned_runs = self._misses = self._spellings_seen = 0
+        store = Store(on_move=self._shortcuts.clear)
+        self._shared = Shared(store, Resources(threads, poll=deadlines.check))
+        self._spellings_seen = 0
 
     @property
     def graph(self) -> Graph:
@@ -86,9 +89,13 @@ class Session:
                 step = None
         except TypeError:  # something unhashable
             step = None
-        if step is not None and (results := step(feed_dict)) is not NotImplemented:
-            return results
-        return self._run_structure(fetches, feed_dict)
+        if options is None:
+            if step is not None and (results := step(feed_dict)) is not NotImplemented:
+                return results
+            if not self._timeout:
+                return self._run_structure(fetches, feed_dict)
+        with deadlines.within(timeout_of(options) or self._timeout):
+            return self._run_structure(fetches, feed_dict)
 
     def _run_structure(self, fetches: Any, feed_dict: Any) -> Any:
         if is_leaf(fetches):
@@ -105,15 +112,10 @@ class Session:
             return self._run_leaves(leaves, flat, single)
         shared = self._shared
         plan, keys = self._plan_for(leaves, feed_dict)
-        programs_made, moves = shared.programs_made, shared.store.moves
-        try:
-            results, step = plan.run(keys, feed_dict, single)
-        except MemoryError as error:
-            raise ResourceExhaustedError(None, None, f"Out of memory: {error}") from None
-        with shared.lock:
-            self._planned_runs += 1
-            self._misses += shared.programs_made != programs_made
-            if step is not None:
+        moves = shared.store.moves
+        results, step = plan.run(keys, feed_dict, single)
+        if step := step or plan.staged_step(keys, single):
+            with shared.lock:
                 self._shortcuts.add(leaves, single, step)
                 if moves != shared.store.moves or self._closed:  # by another thread, meanwhile
                     self._shortcuts.clear()
@@ -159,11 +161,11 @@ class Session:
     def cache_info(self) -> CacheInfo:
         shared = self._shared
         with shared.lock:
-            runs = self._planned_runs + shared.resources.steps_run - shared.planned_steps
+            runs = shared.planned_runs + shared.resources.steps_run - shared.planned_steps
             runners = (x for plan in list(self._plans.values()) for x in plan.program_runners())
             held = sum(len(runner.programs) for runner in runners)
             kernels = shared.kernels_compiled, shared.kernels_loaded
-            return CacheInfo(runs - self._misses, self._misses, held, *kernels)
+            return CacheInfo(runs - shared.misses, shared.misses, held, *kernels)
 
     def explain(self, fetches: Any, feed_dict: Any = None) -> RunExplanation:
         """What a run would compile, without running it: `.ir`, `.source`, and a table to print."""
