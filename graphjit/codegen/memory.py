@@ -24,8 +24,7 @@ from graphjit.codegen.lanes import (
     llvm_type,
     machine,
 )
-
-VECTOR_ALIGNMENT = 64
+from graphjit.ir.machine import CACHE_LINE
 
 
 @builtin
@@ -106,6 +105,19 @@ def store(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
 
 
 @builtin
+def prefetch(start: Pointer, count: int) -> None:
+    """Asks for `count` elements to be brought into cache. It reads nothing, and cannot fault."""
+    for index in range(0, count, CACHE_LINE // start.stored.itemsize):
+        prefetch_line(start + index, level=1)
+
+
+def prefetch_line(place: Pointer, level: int) -> None:
+    for_reading, locality, as_data = (llvm_type(INT32)(flag) for flag in (0, 4 - level, 1))
+    address = builder().bitcast(place.value, llvm.IntType(8).as_pointer())
+    call("llvm.prefetch.p0", llvm.VoidType(), address, for_reading, locality, as_data)
+
+
+@builtin
 def fail_unless(status: Pointer, ok: Lanes, mask: Lanes) -> None:
     """Sets the word at which the runner stops."""
     with builder().if_then(any_lane(mask & ~ok).value, likely=False):
@@ -123,7 +135,7 @@ def on_stack(like: Pointer, size: int) -> Pointer:
     """Room for `size` elements of the dtype of `like`, until the function returns."""
     with builder().goto_entry_block():
         room = builder().alloca(llvm.ArrayType(llvm_type(like.stored), size))
-        room.align = VECTOR_ALIGNMENT
+        room.align = CACHE_LINE
     return Pointer(builder().bitcast(room, like.value.type), like.dtype)
 
 

@@ -21,6 +21,8 @@ from graphjit.ir.machine import Machine
 
 GATHER_COST, SCATTER_COST = 3, 5  # instructions for each lane
 ACROSS_LANES_COST = 10
+FAR_ELEMENTS = 1 << 16
+HEAVY_BODY = 60  # instructions; such a loop waits on its own results unless vectors interleave
 LIGHT_BODY = 12  # instructions; such a loop waits on its accumulators unless it has several
 
 
@@ -30,6 +32,30 @@ class Nest:
     row_length: Extent  # the steps along the row axis that make one row, once axes are joined
     vector: int | None  # the axis along which lanes run
     width: int
+
+    def has_far_panels(self, operand: Load) -> bool:
+        leader = self.kernel.leader
+        assert leader.tile
+        several = typical(leader.shape[leader.tile.columns]) > leader.tile.width
+        return several and leader.parts is None and _is_far(operand.buffer)
+
+    @property
+    def streams(self) -> list[Load]:
+        """The accesses to prefetch: long arithmetic hides them from the CPU's own look-ahead."""
+        leader, vector = self.kernel.leader, self.vector
+        if leader.tile:
+            accesses = self.kernel.accesses()[2:] if leader.fold else []
+            accesses = [x for x in accesses if x.index.steps[leader.tile.rows] != 0]
+        elif vector is not None and _is_heavy_stream(self.kernel, vector):
+            accesses = [load for each in self.kernel.body for load in each.loads()]
+        else:
+            return []
+        streams = {
+            x.buffer.storage: x
+            for x in accesses
+            if x.index.steps[vector or 0] == 1 and not x.index.lookups and _is_far(x.buffer)
+        }
+        return [x for x in streams.values() if x.buffer not in self.kernel.unstored]
 
 
 def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
@@ -49,7 +75,27 @@ def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
         )
     axes = [axis for axis in reversed(range(len(leader.shape))) if axis not in leader.ordered]
     vector = min([*axes, None], key=lambda axis: _cost(kernel, axis, lanes))
-    return Nest(kernel, row_length, vector, 1 if vector is None else _width(kernel, vector, lanes))
+    return Nest(
+        kernel,
+        row_length,
+        vector,
+        1 if vector is None else _width(kernel, vector, lanes, machine.registers),
+    )
+
+
+def _is_far(buffer: Buffer) -> bool:
+    """Whether it may lie outside the core's own cache."""
+    size = buffer.storage.size
+    if not isinstance(size, int):
+        return buffer.storage.role != "temporary" or typical(size) >= FAR_ELEMENTS
+    return size >= FAR_ELEMENTS
+
+
+def _is_heavy_stream(kernel: Kernel, axis: int) -> bool:
+    leader = kernel.leader
+    extent = leader.shape[axis]
+    long = not isinstance(extent, int) or extent >= FAR_ELEMENTS
+    return long and sum(each.cost() for each in kernel.body) >= HEAVY_BODY
 
 
 def _terms(kernel: Kernel) -> list[Expression]:
@@ -126,11 +172,13 @@ def _is_scattered(index: Index, axis: int) -> bool:
     return varies or index.steps[axis] not in (0, 1)
 
 
-def _width(kernel: Kernel, axis: int, lanes: int) -> int:
+def _width(kernel: Kernel, axis: int, lanes: int, registers: int) -> int:
     """Several registers wide, which unrolls the loop, unless that would leave lanes idle."""
     leader = kernel.leader
     light = leader.fold and sum(each.cost() for each in kernel.body) <= LIGHT_BODY
-    width, extent = lanes * (4 if light and axis not in leader.reduced else 2), leader.shape[axis]
+    roomy = registers >= 32 and _is_heavy_stream(kernel, axis)
+    width = lanes * (4 if roomy or (light and axis not in leader.reduced) else 2)
+    extent = leader.shape[axis]
     if not isinstance(extent, int) or axis == leader.row:
         return width
     while width > 2 and (

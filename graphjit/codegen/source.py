@@ -13,11 +13,12 @@ from graphjit.ir import Extent, size_of
 from graphjit.ir.extents import typical
 from graphjit.ir.functions import identity_of
 from graphjit.ir.loops import TRIPS_IN_A_CALL, Kernel, Load, Statement, Tile, operands_of
-from graphjit.ir.machine import Machine
+from graphjit.ir.machine import CACHE_LINE, Machine
 from graphjit.ir.node import DType
 
 # A float32 sum drifts as it grows. Blocks of rows bound most; longer ones are kept in float64.
 LONGEST_FLOAT32_SUM = 2048
+PREFETCH_DISTANCE = 512  # in elements
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class KernelPrinter:
         totals = {each: self._start_total(each) for each in self.kernel.body if each.fold}
         self._open_loops(list(self.leader.reduced))
         printer = self._printer(self.kernel.body, vector)
+        for load in self.nest.streams:
+            self.lines.add(f"prefetch({printer.address(load)} + {PREFETCH_DISTANCE}, {width})")
         for statement in self.kernel.body:
             if statement.fold:
                 self._accumulate(printer, statement, totals[statement])
@@ -100,6 +103,14 @@ class KernelPrinter:
         rows = self._open_blocks(tile.rows, tile.height, "top", "rows")
         if not leader.fold:  # a transposition does better to write its rows from end to end
             columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
+        if self.nest.streams:  # they arrive while the tile is being summed
+            depth = self.lines.depth
+            add(f"for row in range(top, top + {rows}):")
+            ahead = self._printer([], None)
+            ahead.variables[tile.rows] = "row"
+            for access in self.nest.streams:
+                add(f"prefetch({ahead.address(access)}, {tile.width})")
+            self.lines.depth = depth
         function = "product_tile" if leader.fold else "transposed_tile"
         arguments = ", ".join(self._tile_operands(tile, *operands))
         add(f"{function}(tile, {tile.height}, {tile.width}, {rows}, {columns}, {arguments})")
@@ -124,7 +135,12 @@ class KernelPrinter:
             if axis == self.leader.row:
                 corner.variables[axis], length = start, f"{length} - {start}"
             loops += [length, size(a.index.steps[axis]), size(b.index.steps[axis])]
-        return [corner.address(a), size(a.index.steps[tile.rows]), corner.address(b), *loops]
+        ahead = "False, 0"
+        if self.nest.has_far_panels(b):  # successive tiles take turns at the lines of the next one
+            line = CACHE_LINE // b.buffer.dtype.itemsize
+            turn = f"top // {tile.height} % {max(1, tile.width // line)} * {line}"
+            ahead = f"True, {size(b.index.steps[tile.columns] * tile.width)} + {turn}"
+        return [corner.address(a), size(a.index.steps[tile.rows]), corner.address(b), ahead, *loops]
 
     def _bounds(self, axis: int) -> tuple[str, str]:
         if axis != self.leader.row:

@@ -7,7 +7,15 @@ from __future__ import annotations
 
 from graphjit.codegen.arithmetic import fma, minimum
 from graphjit.codegen.lanes import Lanes, Pointer, builder, builtin, constant, machine, repeat
-from graphjit.codegen.memory import all_lanes, first_lanes, load, read, store
+from graphjit.codegen.memory import (
+    all_lanes,
+    first_lanes,
+    load,
+    prefetch,
+    prefetch_line,
+    read,
+    store,
+)
 
 # So few rows are done one at a time, though that is bound by the latency of the multiply-add.
 FEW_ROWS = 2
@@ -23,11 +31,14 @@ def product_tile(
     a: Pointer,
     row_step: Lanes,
     b: Pointer,
+    prefetches: int,
+    ahead: Lanes,
     *loops: Lanes,
 ) -> None:
     """`tile[r, c] = sum(a[r * row_step + ...] * b[c + ...])` for `rows` by `columns` elements.
 
     `loops` holds three numbers for each summed axis: its extent, and its steps in `a` and `b`.
+    If it `prefetches`, each step also asks for the line that lies `ahead` of its own in `b`.
     """
     lanes = min(width, machine().lanes(tile.dtype))
     masks = [first_lanes(columns - first, lanes) for first in range(0, width, lanes)]
@@ -43,6 +54,8 @@ def product_tile(
                 return accumulate([row + moved for row in starts], b + k * b_step, loops[3:], sums)
 
             return repeat(extent, sums, trip)
+        if prefetches:
+            prefetch_line(b + ahead, level=2)
         vectors = [load(b, n * lanes, mask) for n, mask in enumerate(masks)]
         factors = (read(row, 0).widened(lanes) for row in starts)
         previous = iter(sums)
@@ -74,6 +87,8 @@ def transposed_tile(
     """`tile[r, c] = source[r + c * column_step]` for `rows` by `columns` elements of a square."""
     mask = first_lanes(rows, side)
     vectors = [load(source, minimum(columns - 1, c) * column_step, mask) for c in range(side)]
+    for c in range(side):  # the next tile along lies in other lines, far from these
+        prefetch(source + (side + c) * column_step, side)
     half = side // 2
     low = [lane for n in range(half) for lane in (n, side + n)]
     high = [lane + half for lane in low]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from graphjit.ir.node import DType
 
+CACHE_LINE = 64  # bytes
+
 
 @dataclass(frozen=True)
 class Machine:

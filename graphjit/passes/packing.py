@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphjit import ir
 from graphjit.ir import Extent, Shape
-from graphjit.ir.extents import strides_of
+from graphjit.ir.extents import strides_of, typical
 from graphjit.ir.loops import Buffer, Index, Load
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.writer import Writer
@@ -34,14 +34,24 @@ def pack(
     if key not in writer.copies:
         buffer = writer.copies[key] = Buffer(operand.buffer.dtype, ir.size_of(layout))
         for first, count, filled in [(0, whole, width), (whole, 1, rest)][: 1 + bool(rest)]:
-            reader = Reader(arranged(shape, count, filled), {})
-            reader.origins[origin] = None
             offset = operand.index.offset + first * width * steps[last]
             source = Location(operand.buffer, offset, source_strides)
-            value = reader.space.at(source, reader.space.point)
-            writer.assign(reader, Location(buffer, first * panel_size, strides), value)
+            into = Location(buffer, first * panel_size, strides)
+            _copy(writer, arranged(shape, count, filled), source, into, origin)
 
     packed = dict(zip([*outer, last, *inner], strides, strict=False))
     # A tile starts only at the first column of a panel, where this step comes out right.
     packed[last] = 1 if width == length else panel_size // width
     return Load(writer.copies[key], Index(0, tuple(packed.get(n, 0) for n in range(len(shape)))))
+
+
+def _copy(writer: Writer, shape: Shape, source: Location, into: Location, origin: str) -> None:
+    """Unless it transposes, a copy goes in the order of its source, which is the colder side."""
+    order = list(range(len(shape)))
+    if source.strides[-1] == 1:
+        order[:-1] = sorted(order[:-1], key=lambda axis: -abs(typical(source.strides[axis])))
+    moves = tuple(((axis, 1),) for axis in order)
+    source, into = (location.viewed((0,) * len(shape), moves) for location in (source, into))
+    reader = Reader(tuple(shape[axis] for axis in order), {})
+    reader.origins[origin] = None
+    writer.assign(reader, into, reader.space.at(source, reader.space.point))

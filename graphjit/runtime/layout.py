@@ -45,6 +45,12 @@ MOST_ARGUMENTS = 512
 BASE, OFFSET, STRIDE, ARGUMENT_WORDS = range(4)
 IN_SCRATCH, ABSOLUTE, IN_ARENA, IN_STATUS, FIRST_ARRAY = range(-1, 4)  # then feeds, then outputs
 
+# A job of many batches: this header, then the feeds that are sliced, then the outputs.
+FULL_STEP, RAGGED_STEP, BASES, EPOCH_ROWS, BATCH_ROWS, SLICED_COUNT, MOVING_COUNT = range(7)
+JOB_WORDS = 7
+SLOT, SOURCE, ROW_BYTES, MOVING_WORDS = range(4)  # SLOT is a position among the bases
+FULL_BYTES, RAGGED_BYTES = SOURCE, ROW_BYTES  # of an output
+
 # An arena starts with these, and its buffers at the first aligned address after them.
 IN_USE, CAPACITY, ARENA_WORDS = range(3)
 ALIGNMENT = 64

@@ -53,6 +53,18 @@ def load_entry() -> int:
     return _load("call_step", compile_it, Counter())
 
 
+def load_extra(name: str, module: str) -> int:
+    """The address of a function in a module of `native` that few programs need."""
+
+    def compile_it() -> bytes:
+        from graphjit.codegen import compiler
+
+        source = importlib.import_module(f"graphjit.runtime.native.{module}")
+        return compiler.compile_together(source.FUNCTIONS)
+
+    return _load(name, compile_it, Counter())
+
+
 def _load(name: str, compile_it: Callable[[], bytes], tally: Counter[str]) -> int:
     if name in _addresses:
         return _addresses[name]

@@ -1,0 +1,107 @@
+"""The Python half of the native loop over batches: its job table, and the memory that it fills."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from graphjit.ir import Array
+from graphjit.runtime import layout as at
+from graphjit.runtime.arrays import allocate
+from graphjit.runtime.calling import Step
+from graphjit.runtime.loader import load_extra
+from graphjit.runtime.resources import Resources
+
+Shape = tuple[int, ...]
+
+
+@cache
+def _native(name: str, module: str, parameters: int) -> Callable[..., int]:
+    """It is called with the GIL, and an exception that it sets is raised."""
+    word = ctypes.c_int64
+    return ctypes.PYFUNCTYPE(word, *[word] * parameters)(load_extra(name, module))
+
+
+def deal(pool: Array, count: int, window: int, draw: int, key: int, stream: int) -> None:
+    """Brings `count` random items to the front of `pool`, a vector of int64 or of objects."""
+    assert pool.strides == (8,) and count <= len(pool) and window > 0
+    _native("deal", "shuffle", 7)(pool.ctypes.data, len(pool), count, window, draw, key, stream)
+
+
+class StepTable:
+    """What can be read from the table behind a native step."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step  # it owns all that the words point at
+        self.words: Array = step.__self__[0]  # type: ignore[attr-defined]
+        feeds, outputs = self.words[[at.FEED_COUNT, at.OUTPUT_COUNT]]
+        records = self._part(at.FEEDS, (feeds + outputs) * at.ARRAY_WORDS)
+        records = records.reshape(-1, at.ARRAY_WORDS)
+        self.pinned: list[bool] = (records[:feeds, at.PINNED] != 0).tolist()
+        self.shapes: list[Shape] = [
+            tuple(self.words[start : start + rank].tolist())
+            for rank, start in records[feeds:, [at.RANK, at.EXTENTS]]
+        ]
+        self.results: list[int] = self._part(at.RESULTS, self.words[at.RESULT_COUNT]).tolist()
+
+    def _part(self, field: int, length: int) -> Array:
+        return self.words[self.words[field] :][:length]
+
+
+class BatchLoop:
+    """Runs `full` on each whole batch of an epoch, and `ragged` on the rows left over."""
+
+    def __init__(
+        self,
+        full: StepTable,
+        ragged: StepTable,
+        feeds: Sequence[Array],
+        sliced: Sequence[int],
+        batch_size: int,
+        outputs: Sequence[Array],
+        shared: Resources,
+    ) -> None:
+        """`sliced` has positions in `feeds`. Each step appends to each of `outputs`."""
+        self._shared, self._writes = shared, bool(full.words[at.IS_LOCKED])
+        self._writes |= bool(ragged.words[at.IS_LOCKED])
+        arena_bytes = max(full.words[at.ARENA_BYTES], ragged.words[at.ARENA_BYTES])
+        arena, status = allocate((arena_bytes,), np.uint8), np.zeros(1, np.int64)
+        arrays, moving = [*feeds, *outputs], []
+        for n in sliced:
+            arrays[n] = allocate((batch_size, *feeds[n].shape[1:]), feeds[n].dtype)
+            moving += [at.FIRST_ARRAY + n, feeds[n].ctypes.data, arrays[n].nbytes // batch_size]
+        for n, output in enumerate(outputs):
+            sizes = (math.prod(step.shapes[n]) * output.itemsize for step in (full, ragged))
+            moving += [at.FIRST_ARRAY + len(feeds) + n, *sizes]
+        bases = np.array([0] * at.FIRST_ARRAY + [x.ctypes.data for x in arrays], np.int64)
+        bases[at.IN_ARENA], bases[at.IN_STATUS] = arena.ctypes.data, status.ctypes.data
+        header = {
+            at.FULL_STEP: full.words.ctypes.data,
+            at.RAGGED_STEP: ragged.words.ctypes.data,
+            at.BASES: bases.ctypes.data,
+            at.EPOCH_ROWS: len(feeds[sliced[0]]),
+            at.BATCH_ROWS: batch_size,
+            at.SLICED_COUNT: len(sliced),
+            at.MOVING_COUNT: len(sliced) + len(outputs),
+        }
+        job = np.array([header[field] for field in range(at.JOB_WORDS)] + moving, np.int64)
+        self._job, self._run = job.ctypes.data, _native("run_batches", "batches", 4)
+        self._kept = (job, bases, arena, status, arrays, feeds, full, ragged)
+
+    def run(self, order: Array | None, first: int, end: int) -> int:
+        """Gives the first step not done, which is `end` unless a check failed in it.
+
+        `order` holds a permutation for each epoch, and steps are numbered from its first.
+        """
+        arguments = self._job, 0 if order is None else order.ctypes.data, first, end
+        if self._writes:
+            with self._shared.writing():
+                reached = self._run(*arguments)
+        else:
+            reached = self._run(*arguments)
+        self._shared.counter[0] += reached - first
+        return reached
