@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphjit import ir
+from graphjit.graph import nest
 from graphjit.graph.arrays import as_strings
 from graphjit.graph.graph import Graph
 from graphjit.graph.shapes import compatible, show_sizes
@@ -27,6 +28,12 @@ def flattened(feed_dict: Any) -> dict[Any, Any]:
     for key, value in (feed_dict or {}).items():
         _add_parts(flat, key, value)
     return flat
+
+
+def composite_parts(feed_dict: Any) -> set[Tensor]:
+    """The tensors that make up the sparse tensors among the keys."""
+    keys = nest.flatten(list(feed_dict or ()))
+    return {part for key in keys if isinstance(key, CompositeTensor) for part in key._components()}
 
 
 def _add_parts(flat: dict[Any, Any], key: Any, value: Any) -> None:

@@ -37,7 +37,8 @@ class Plan:
         flow = flow_of(fetches, set(fed))
         check_placement((task.op for task in flow.tasks), config)
         self.budget = budget = interpreter_budget(flow, fed)
-        self.fed, self._results, self._shared = fed, flow.results, shared
+        self.fetches, self.fed = fetches, fed
+        self._results, self._shared = flow.results, shared
         only_reads = len(flow.results) == 1 and isinstance(flow.results[0], Version)
         self.stages = [] if only_reads and not flow.tasks else stages_of(flow, fed)
         self._converters = [converter(tensor) for tensor in fed]

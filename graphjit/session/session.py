@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakValueDictionary
+
+import numpy as np
 
 from graphjit.graph.defaults import pushed, stacks
 from graphjit.graph.graph import Graph, get_default_graph
@@ -140,6 +143,34 @@ class Session:
                 # A run by a shortcut leaves no trace. Sending it the long way marks it as in use.
                 self._shortcuts.clear()
             return self._spellings.keep(spelling, (plan, tuple(keys[x] for x in fed)))
+
+    def run_batches(
+        self,
+        fetches: Any,
+        feed_dict: Any,
+        batch_size: int,
+        epochs: int = 1,
+        shuffle: bool = True,
+        seed: Any = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """Runs `fetches` on each batch of the fed arrays, and gathers their values over the steps.
+
+        Each epoch takes the rows in the order of the next `permutation` of
+        `np.random.default_rng(seed)`. Scalars, and arrays that fill a placeholder of fixed
+        length, go to every step whole. A result whose first dimension is None is joined along
+        it; any other gains an axis for the steps. docs/data.md has the details.
+        """
+        from graphjit.session.batches import Batches, run_batches
+
+        leaves, flat = leaves_of([fetches]), feeds.flattened(feed_dict)
+        plan, keys = self._plan_for(leaves, flat)
+        values = {tensor: flat[key] for tensor, key in zip(plan.fed, keys, strict=True)}
+        generator = np.random.default_rng(seed) if shuffle else None
+        batches = Batches(values, feeds.composite_parts(feed_dict), batch_size, epochs, generator)
+        run = partial(self.run, list(leaves))
+        results = run_batches(plan, keys, batches, run, self._shared, self._timeout, progress)
+        return rebuilt([fetches], results)[0]
 
     def make_callable(
         self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
