@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from graphjit import ir
@@ -15,10 +16,10 @@ from graphjit.runtime.arrays import allocate as allocate
 from graphjit.runtime.blocks import demands_of
 from graphjit.runtime.calling import Signature, Step
 from graphjit.runtime.explanation import Explanation as Explanation
-from graphjit.runtime.loader import load_kernel
+from graphjit.runtime.loader import load_extra, load_kernel
 from graphjit.runtime.resources import Resources
 from graphjit.runtime.step import make_step
-from graphjit.runtime.tasks import LoadedPlan, TaskTable
+from graphjit.runtime.tasks import Detour, LoadedPlan, TaskTable
 from graphjit.runtime.threads import usable_threads
 
 
@@ -32,7 +33,8 @@ class Executable:
         sources = {kernel: print_kernel(kernel, host_machine()) for kernel in kernels}
         arguments = (argument for source in sources.values() for argument in source.arguments)
         buffers = {argument.buffer for argument in arguments if isinstance(argument, Address)}
-        self._loaded = LoadedPlan(
+        self.detour: Detour | None = None
+        self.loaded = LoadedPlan(
             plan,
             {kernel: (source, load_kernel(source, tally)) for kernel, source in sources.items()},
             {chain: demands_of(chain, plan.memory) for chain in plan.chains},
@@ -53,12 +55,20 @@ class Executable:
             # No state has changed, so the interpreter meets the same fault, and can name it.
             inputs = [feed.convert(feed_dict[feed.key]) for feed in signature.feeds]
             ir.interpret(self.program, inputs, state, sizes)
+            _without_denormals(lambda: ir.interpret(self.program, inputs, state, sizes))
             names = sorted({check.origin for check in self.program.checks})
             raise ArithmeticError(f"a check failed by a rounding error, in one of {names}")
 
         addresses = [array.ctypes.data for array in state]
-        tasks = TaskTable(self._loaded, sizes, addresses, usable_threads(shared.threads))
+        threads = usable_threads(shared.threads)
+        tasks = TaskTable(self.loaded, sizes, addresses, threads, self.detour)
         return make_step(self.program, sizes, tasks, signature, shared, explain_failure)
+
+
+def _without_denormals(function: Callable[[], object]) -> None:
+    """Kernels take a denormal for 0, so the logarithm of one, say, fails only in their mode."""
+    address = load_extra("call_without_denormals", "instruments")
+    ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(address)(function)
 
 
 def _laid_out(value: ir.Array) -> tuple[ir.Array, int]:

@@ -8,6 +8,7 @@ from textwrap import wrap
 from graphjit import ir
 from graphjit.codegen.host import host_machine
 from graphjit.codegen.source import print_kernel
+from graphjit.ir.loops import Kernel
 from graphjit.passes.plan import make_plan
 
 SHOWN_NAME = 16  # characters of a kernel's name in the table
@@ -33,9 +34,7 @@ class Explanation:
         for number, chain in enumerate(plan.chains):
             for kernel in chain.kernels:
                 source = print_kernel(kernel, host_machine())
-                ops = dict.fromkeys(
-                    name for each in kernel.statements for name in each.origins if name
-                )
+                ops = ops_of(kernel)
                 self.kernels.append(
                     KernelSummary(number, source.name, kernel.leader.shape, tuple(ops), source.text)
                 )
@@ -55,6 +54,10 @@ class Explanation:
             rows.append((str(kernel.chain), kernel.name[:SHOWN_NAME], str(list(kernel.loops)), ops))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def ops_of(kernel: Kernel) -> list[str]:
+    return list(dict.fromkeys(name for each in kernel.statements for name in each.origins if name))
 
 
 def _comment(ops: list[str]) -> str:

@@ -54,15 +54,23 @@ def load_entry() -> int:
 
 
 def load_extra(name: str, module: str) -> int:
-    """The address of a function in a module of `native` that few programs need."""
+    """The address of a function in a module of `native` that few programs need.
+
+    It is compiled with the module's FUNCTIONS, or if there are none, by itself.
+    """
 
     def compile_it() -> bytes:
         from graphjit.codegen import compiler
 
         source = importlib.import_module(f"graphjit.runtime.native.{module}")
-        return compiler.compile_together(source.FUNCTIONS)
+        return compiler.compile_together(getattr(source, "FUNCTIONS", [getattr(source, name)]))
 
     return _load(name, compile_it, Counter())
+
+
+def key_of(name: str) -> str:
+    """What the disk cache calls the thing of this name, as this toolchain makes it."""
+    return hashlib.sha256(_toolchain() + name.encode()).hexdigest()[:40]
 
 
 def _load(name: str, compile_it: Callable[[], bytes], tally: Counter[str]) -> int:
@@ -70,7 +78,7 @@ def _load(name: str, compile_it: Callable[[], bytes], tally: Counter[str]) -> in
         return _addresses[name]
     with _lock:
         if name not in _addresses:
-            key = hashlib.sha256(_toolchain() + name.encode()).hexdigest()[:40]
+            key = key_of(name)
             code = disk_cache.read(key)
             tally["compiled" if code is None else "loaded"] += 1
             if code is None:

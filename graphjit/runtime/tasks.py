@@ -19,6 +19,9 @@ from graphjit.runtime.blocks import Blocks, Demands, cut
 LONG_STEP = 2_000_000  # in work: about 20 microseconds
 WORK_OF_A_TRIP = 5_000
 
+# Gives a function to call in a kernel's place, and the words that go before the kernel's arguments.
+Detour = Callable[[Kernel, Blocks, ir.Sizes], tuple[int, list[int]]]
+
 
 @dataclass(frozen=True)
 class LoadedPlan:
@@ -30,10 +33,16 @@ class LoadedPlan:
 
 class TaskTable:
     def __init__(
-        self, loaded: LoadedPlan, sizes: ir.Sizes, state: Sequence[int], threads: int
+        self,
+        loaded: LoadedPlan,
+        sizes: ir.Sizes,
+        state: Sequence[int],
+        threads: int,
+        detour: Detour | None = None,
     ) -> None:
         """`state` holds the addresses of the state's arrays."""
         self._loaded, self._state, self._sizes = loaded, state, dict(sizes)
+        self._detour = detour
         self._values: dict[Extent, int] = {}
         self.blocks: dict[Chain, Blocks] = {}
         self._parts: dict[Buffer, int] = {}
@@ -109,8 +118,12 @@ class TaskTable:
         for kernel in chain.kernels:
             source, function = self._loaded.kernels[kernel]
             partial = [each.target.buffer for each in kernel.body if each.parts is not None]
-            calls += (function, len(source.arguments), bool(partial))
-            for argument in source.arguments:
+            arguments = source.arguments
+            if self._detour:
+                function, extra = self._detour(kernel, blocks, self._sizes)
+                arguments = [*extra, *arguments]
+            calls += (function, len(arguments), bool(partial))
+            for argument in arguments:
                 calls += self._argument(argument, partial)
         header = {
             at.KIND: at.CHAIN,
