@@ -41,3 +41,5 @@ from graphjit.ops.variable_scopes import *
 from graphjit.ops.variables import *
 from graphjit.session.config import *
 from graphjit.session.session import *
+
+__version__ = "0.1.0"
