@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from graphjit.graph.defaults import pushed, stacks
 from graphjit.graph.devices import DeviceSpec, merge_devices
@@ -18,6 +19,12 @@ _TOP_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
 _INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
 
 
+class Observer(Protocol):
+    """Is shown each new op, as a gradient tape is."""
+
+    def observe(self, op: Operation) -> None: ...
+
+
 class Scopes(threading.local):
     """What the enclosing `with` blocks of one thread say about a new op."""
 
@@ -26,7 +33,8 @@ class Scopes(threading.local):
         self.controls: tuple[Operation, ...] = ()
         self.devices: tuple[str | Callable[[Operation], Any], ...] = ()
         self.branch: Branch | None = None
-        self.gradient_overrides: Mapping[str, str] = {}
+        self.gradient_overrides: Mapping[str, Any] = {}
+        self.observers: tuple[Observer, ...] = ()
 
     @contextmanager
     def set(self, **settings: Any) -> Iterator[None]:
@@ -41,11 +49,13 @@ class Scopes(threading.local):
 class Graph:
     """A dataflow graph. It only grows, so whatever was compiled from it stays valid."""
 
+    eager = False  # its ops run at once, and it keeps none of them
+    tracing = False  # it is the body of a tf.function
+
     def __init__(self) -> None:
         self.seed: int | None = None
         self.finalized = False
         self.scopes = Scopes()
-        self.gradient_overrides: dict[Operation, str | Callable[..., Any]] = {}
         self._operations: list[Operation] = []
         self._by_name: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
@@ -55,6 +65,7 @@ class Graph:
         self._consumers: dict[Tensor, list[Operation]] = {}
         self._consumers_indexed = 0
         self._memos: dict[str, dict[Any, Any]] = {}
+        self._op_seeds: Iterator[int] = itertools.count()
         self._lock = threading.RLock()
 
     # Operations
@@ -67,13 +78,21 @@ class Graph:
         if scopes.devices:
             _place(op, scopes.devices)
         if scopes.gradient_overrides and op.type in scopes.gradient_overrides:
-            self.gradient_overrides[op] = scopes.gradient_overrides[op.type]
+            op.gradient_override = scopes.gradient_overrides[op.type]
         with self._lock:
             if op.name in self._by_name:
                 op.name = self._unused(op.name)
             op.number = len(self._operations)
             self._operations.append(op)
             self._by_name[op.name] = op
+        for observer in scopes.observers:
+            observer.observe(op)
+
+    def execute(
+        self, definition: Any, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> list[Tensor]:
+        """What an eager graph does in place of adding an op."""
+        raise NotImplementedError
 
     @property
     def version(self) -> int:
@@ -93,6 +112,10 @@ class Graph:
     def memo(self, purpose: str) -> dict[Any, Any]:
         """A table of facts about this graph, which lives as long as it does."""
         return self._memos.setdefault(purpose, {})
+
+    def next_op_seed(self) -> int:
+        """For a random op that has no seed of its own."""
+        return next(self._op_seeds)
 
     def finalize(self) -> None:
         self.finalized = True
@@ -234,6 +257,12 @@ class Graph:
         ops = (*self.scopes.controls, *map(self.operation_of, control_inputs))
         return self.scopes.set(controls=tuple(dict.fromkeys(ops)))
 
+    @contextmanager
+    def init_scope(self) -> Iterator[None]:
+        """Where variables are made."""
+        with self.control_dependencies(None), self.scopes.set(observers=()):
+            yield
+
     def operation_of(self, item: Any) -> Operation:
         """The op that makes `item`, or that it is."""
         element = item.op if isinstance(item, Operand) else item  # type: ignore[attr-defined]
@@ -252,7 +281,7 @@ class Graph:
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
         return self.scopes.set(devices=(op.device,) if op is not None and op.device else ())
 
-    def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
+    def gradient_override_map(self, op_type_map: Mapping[str, Any]) -> AbstractContextManager[None]:
         """New ops of these types take the gradients that are registered under other names."""
         return self.scopes.set(gradient_overrides={**self.scopes.gradient_overrides, **op_type_map})
 
@@ -287,12 +316,20 @@ def reset_default_graph() -> None:
     global _global_graph
     if stacks.graphs:
         raise AssertionError("tf.reset_default_graph() cannot clear a graph inside `as_default()`")
-    _global_graph = Graph()
+    _global_graph = type(_global_graph)()
+
+
+def set_global_graph(graph: Graph) -> None:
+    global _global_graph
+    _global_graph = graph
+
+
+_MEMBERS = (Operand, Operation)
 
 
 def graph_of(values: Iterable[Any]) -> Graph:
     """The graph of the first tensor among `values`, else the default graph."""
     for value in values:
-        if isinstance(value, Operand | Operation):
+        if isinstance(value, _MEMBERS):
             return value.graph
     return get_default_graph()

@@ -76,8 +76,8 @@ def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContex
 
 
 def init_scope() -> AbstractContextManager[None]:
-    """Lifts new ops out of all control dependencies and branches."""
-    return control_dependencies(None)
+    """Lifts new ops out of all control dependencies and branches, and out of a tf.function."""
+    return get_default_graph().init_scope()
 
 
 def device(device_name_or_function: Any) -> AbstractContextManager[None]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias, overload
+from typing import Any, ClassVar, TypeAlias, overload
 
 __all__ = ["Dimension", "TensorShape", "dimension_at_index", "dimension_value"]
 
@@ -20,7 +20,7 @@ Sizes: TypeAlias = tuple[Size, ...] | None  # None where even the rank is unknow
 def show_sizes(sizes: Sizes) -> str:
     if sizes is None:
         return "<unknown>"
-    items = ["?" if size is None else str(size) for size in sizes]
+    items = ["?" if size is None and not TensorShape.plain else str(size) for size in sizes]
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
@@ -177,13 +177,14 @@ def dimension_value(dimension: Dimension | Size) -> Size:
 
 
 def dimension_at_index(shape: TensorShape, index: int) -> Dimension:
-    return shape[index]
+    return Dimension(shape[index])
 
 
 class TensorShape:
     """A shape of which any dimension, or the rank, may be unknown."""
 
     __slots__ = ("sizes",)
+    plain: ClassVar[bool] = False  # indexing gives integers and None, as in TensorFlow 2
 
     def __init__(self, dims: Any) -> None:
         self.sizes: Sizes = as_sizes(dims)
@@ -196,7 +197,7 @@ class TensorShape:
 
     @property
     def dims(self) -> list[Dimension] | None:
-        return None if self.sizes is None else list(self)
+        return None if self.sizes is None else list(map(Dimension, self.sizes))
 
     def as_list(self) -> list[Size]:
         if self.sizes is None:
@@ -250,19 +251,20 @@ class TensorShape:
             raise ValueError(f"Shape {self} is not fully defined")
 
     @overload
-    def __getitem__(self, key: int) -> Dimension: ...
+    def __getitem__(self, key: int) -> Any: ...
     @overload
     def __getitem__(self, key: slice) -> TensorShape: ...
-    def __getitem__(self, key: int | slice) -> Dimension | TensorShape:
+    def __getitem__(self, key: int | slice) -> Any:
         if not isinstance(key, slice):
-            return Dimension(None if self.sizes is None else self.sizes[key])
+            size = None if self.sizes is None else self.sizes[key]
+            return size if self.plain else Dimension(size)
         if self.sizes is not None:
             return TensorShape(self.sizes[key])
         bounded = key.stop is not None and min(key.start or 0, key.stop) >= 0
         return TensorShape(((None,) * key.stop)[key] if bounded else None)
 
-    def __iter__(self) -> Iterator[Dimension]:
-        return map(Dimension, self.as_list())
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.as_list()) if self.plain else map(Dimension, self.as_list())
 
     def __len__(self) -> int:
         return len(self.as_list())
@@ -289,7 +291,7 @@ class TensorShape:
         return TensorShape, (self.sizes,)
 
     def __repr__(self) -> str:
-        return f"TensorShape({self.dims})"
+        return f"TensorShape({self.as_list() if self.plain and self else self.dims})"
 
     def __str__(self) -> str:
         return show_sizes(self.sizes)

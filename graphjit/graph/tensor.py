@@ -9,7 +9,7 @@ import builtins
 import linecache
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -34,6 +34,7 @@ class Operand:
     dtype: DType
     sizes: Sizes
     graph: Graph
+    variable: Any = None  # the Variable that this is, or whose own tensor it is
 
     def _as_tensor(self) -> Tensor:
         raise NotImplementedError
@@ -171,6 +172,8 @@ def nested_in(outer: Branch | None, branch: Branch | None) -> Branch | None:
 class Operation:
     """A node of the graph. Its `definition` says what it computes."""
 
+    gradient_override: str | Callable[..., Any] | None = None
+
     def __init__(
         self,
         graph: Graph,
@@ -186,10 +189,7 @@ class Operation:
         self.controls: tuple[Operation, ...] = ()
         self.device = ""
         self.branch: Branch | None = None
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame = frame.f_back
-        self.file, self.line = frame.f_code.co_filename, frame.f_lineno
+        self.file, self.line = users_line()
 
     @property
     def type(self) -> str:
@@ -212,8 +212,10 @@ class Operation:
         session_for(self, session).run(self, feed_dict)
 
     def created_at(self) -> str:
-        source = linecache.getline(self.file, self.line).strip()
-        return f"Created at {self.file}:{self.line}" + (f": {source}" if source else "")
+        """An op without a line of its own serves many, and names the one that is running."""
+        file, line = (self.file, self.line) if self.line else users_line()
+        source = linecache.getline(file, line).strip()
+        return f"Created at {file}:{line}" + (f": {source}" if source else "")
 
     def error(self, message: str, kind: builtins.type[OpError] = InvalidArgumentError) -> OpError:
         """The exception for a failure of this op, naming it and the user's line."""
@@ -221,6 +223,14 @@ class Operation:
 
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+def users_line() -> tuple[str, int]:
+    """The file and line of the innermost caller outside this package."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def session_for(element: Tensor | Operation, session: Any) -> Any:

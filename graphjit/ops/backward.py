@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias
 
 from graphjit import ir
-from graphjit.graph.dtypes import INEXACT
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.shapes import merge_sizes
-from graphjit.graph.tensor import Branch, Operation, Tensor, nested_in
+from graphjit.graph.tensor import Branch, Operand, Operation, Tensor, nested_in
 from graphjit.ops import array, math
 from graphjit.ops.basic import identity
 from graphjit.ops.control import Merge, inside, merge_gradients
@@ -20,12 +19,12 @@ Gradient: TypeAlias = Tensor | IndexedSlices
 REGISTERED: dict[str, Callable[..., Any]] = {}  # by `RegisterGradient`
 
 
-def is_differentiable(x: Tensor) -> bool:
-    return x.dtype.base_dtype in INEXACT
+def is_differentiable(x: Operand) -> bool:
+    return x.dtype.is_floating or x.dtype.is_complex
 
 
 def backpropagate(
-    seeds: Sequence[tuple[Tensor, Gradient]], sources: Sequence[Tensor], stops: Collection[Tensor]
+    seeds: Sequence[tuple[Tensor, Gradient]], sources: Sequence[Tensor], stops: Container[Tensor]
 ) -> list[Gradient | None]:
     """The gradient at each source, given those at some tensors. None flows on from a stop."""
     home = get_default_graph().scopes.branch
@@ -39,14 +38,14 @@ def backpropagate(
             continue
         branch = nested_in(home, op.branch)
         with op.graph.scopes.set(prefix=op.graph.scope_for(op.name + "_grad"), branch=branch):
-            for x, grad in zip(op.inputs, _input_gradients(op, grads), strict=False):
+            for x, grad in zip(op.inputs, input_gradients(op, grads), strict=False):
                 if grad is not None and x in influenced:
                     sums.add(x, _checked(grad, x, op), branch)
     return [sums.total(x) for x in sources]
 
 
 def _between(
-    ys: Sequence[Tensor], sources: Sequence[Tensor], stops: Collection[Tensor]
+    ys: Sequence[Tensor], sources: Sequence[Tensor], stops: Container[Tensor]
 ) -> tuple[list[Operation], set[Tensor]]:
     """The ops on a path from a source to a y, in order, and the tensors on those paths."""
     oldest = min((x.op.number for x in sources), default=0)
@@ -94,18 +93,23 @@ class _Sums:
 def _add(grads: Sequence[Gradient], branch: Branch | None) -> Gradient:
     if len(grads) == 1:
         return grads[0]
-    slices = [grad for grad in grads if isinstance(grad, IndexedSlices)]
     with inside(branch):
-        if len(slices) < len(grads):
-            return math.add_n([convert_to_tensor(grad) for grad in grads])
-        indices = [math.cast(grad.indices, slices[0].indices.dtype) for grad in slices]
-        values = array.concat([grad.values for grad in slices], 0)
-        return IndexedSlices(values, array.concat(indices, 0), slices[0].dense_shape)
+        return add_gradients(grads)
+
+
+def add_gradients(grads: Sequence[Gradient]) -> Gradient:
+    """The sum, which is sparse if all the terms are."""
+    slices = [grad for grad in grads if isinstance(grad, IndexedSlices)]
+    if len(slices) < len(grads):
+        return math.add_n([convert_to_tensor(grad) for grad in grads])
+    indices = [math.cast(grad.indices, slices[0].indices.dtype) for grad in slices]
+    values = array.concat([grad.values for grad in slices], 0)
+    return IndexedSlices(values, array.concat(indices, 0), slices[0].dense_shape)
 
 
 def _gradient_function(op: Operation) -> tuple[Callable[..., Any], OpDef | None]:
     """The gradient of `op`, and the definition that it is from unless a user gave it."""
-    choice = op.graph.gradient_overrides.get(op, op.type)
+    choice = op.gradient_override or op.type
     if callable(choice):
         return choice, None
     if choice in REGISTERED:
@@ -116,7 +120,7 @@ def _gradient_function(op: Operation) -> tuple[Callable[..., Any], OpDef | None]
     return definition.gradient, definition
 
 
-def _input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence[Any]:
+def input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence[Any]:
     function, definition = _gradient_function(op)
     given: list[Gradient | None] = []
     for y, grad in zip(op.outputs, grads, strict=True):

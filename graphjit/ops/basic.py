@@ -13,7 +13,7 @@ from graphjit import ir
 from graphjit.graph import nest
 from graphjit.graph.arrays import as_array
 from graphjit.graph.dtypes import DType, as_dtype
-from graphjit.graph.graph import graph_of
+from graphjit.graph.graph import get_default_graph, graph_of
 from graphjit.graph.scopes import name_scope
 from graphjit.graph.shapes import Sizes, TensorShape, as_sizes, compatible, merge_sizes, show_sizes
 from graphjit.graph.tensor import CompositeTensor, Operand, Operation, Tensor
@@ -54,11 +54,11 @@ def constant(
         wanted = builtins.tuple(map(int, TensorShape(shape)))
         if verify_shape and array.shape != wanted:
             raise TypeError(f"Expected a value of shape {wanted}, but got shape {array.shape}")
-        array = _filled(array.ravel(), wanted)
+        array = filled(array.ravel(), wanted)
     return constant_of(array, dtype, name)
 
 
-def _filled(items: ir.Array, shape: Sequence[int]) -> ir.Array:
+def filled(items: ir.Array, shape: Sequence[int]) -> ir.Array:
     missing = math.prod(shape) - items.size
     if items.size == 1:
         return np.broadcast_to(items.reshape(()), shape)
@@ -135,6 +135,8 @@ NoOp = OpDef("NoOp", outputs=(), lower=lambda ctx: ())
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
     """A tensor whose value each run must feed."""
+    if get_default_graph().eager:
+        raise RuntimeError("tf.placeholder() is not compatible with eager execution")
     return Placeholder(dtype=as_dtype(dtype).base_dtype, shape=_declared(shape), name=name)
 
 

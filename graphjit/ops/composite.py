@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from graphjit.graph.defaults import stacks
-from graphjit.graph.graph import graph_of
+from graphjit.graph.graph import get_default_graph, graph_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +25,8 @@ def composite(default_name: str, **old_keywords: str) -> Callable[[Function], Fu
 
         @functools.wraps(function)
         def scoped(*args: Any, **kwargs: Any) -> Any:
+            if get_default_graph().eager:
+                return function(*args, **kwargs)
             graph = graph_of((*args, *kwargs.values()))
             if position is None:
                 scope = graph.scope_for(default_name)
@@ -53,7 +55,7 @@ def renamed(**old_keywords: str) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def respelled(*args: Any, **kwargs: Any) -> Any:
-            for old in old_keywords.keys() & kwargs.keys():
+            for old in kwargs and old_keywords.keys() & kwargs.keys():
                 new, value = old_keywords[old], kwargs.pop(old)
                 if value is not None and kwargs.get(new) is not None:
                     raise ValueError(f"Cannot specify both '{old}' and '{new}'")

@@ -16,6 +16,7 @@ from graphjit.graph.dtypes import DType
 from graphjit.graph.graph import Graph, get_default_graph, graph_of
 from graphjit.graph.shapes import Sizes, TensorShape, show_sizes
 from graphjit.graph.tensor import Operand, Operation, Tensor
+from graphjit.graph.values import EagerTensor
 
 # A fixed dtype, the name of a type variable or of a dtype attr, or None for anything.
 TypeRule: TypeAlias = DType | str | None
@@ -57,12 +58,20 @@ class OpDef:
         DEFINITIONS[self.type] = self
 
     def __call__(self, *inputs: Any, name: str | None = None, **attrs: Any) -> Tensor:
+        if (graph := get_default_graph()).eager:
+            return graph.execute(self, inputs, attrs)[0]
         return apply(self, inputs, attrs, name).outputs[0]
 
     def many(self, *inputs: Any, name: str | None = None, **attrs: Any) -> list[Tensor]:
+        if (graph := get_default_graph()).eager:
+            return list(graph.execute(self, inputs, attrs))
         return list(apply(self, inputs, attrs, name).outputs)
 
     def operation(self, *inputs: Any, name: str | None = None, **attrs: Any) -> Operation:
+        """In eager mode the op has run, and there is None to give."""
+        if (graph := get_default_graph()).eager:
+            graph.execute(self, inputs, attrs)
+            return None  # type: ignore[return-value]
         return apply(self, inputs, attrs, name)
 
     @cached_property
@@ -106,7 +115,7 @@ def apply(
         with graph.as_default():
             return apply(definition, inputs, attrs, name)
     scope = graph.scope_for(name or definition.type)
-    tensors, bound = _convert_inputs(definition, inputs, attrs, graph, scope)
+    tensors, bound = convert_inputs(definition, inputs, attrs, graph, scope)
     op = Operation(graph, definition, scope[:-1], tensors, attrs)
     rules = [definition.output] if definition.outputs is None else definition.outputs
     try:
@@ -136,7 +145,7 @@ def _checked_sizes(shape: Any, op: Operation) -> Sizes:
     return tuple(shape)
 
 
-def _convert_inputs(
+def convert_inputs(
     definition: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any], graph: Graph, scope: str
 ) -> tuple[tuple[Tensor, ...], dict[Any, DType]]:
     """The inputs as tensors, and the dtype of each type variable."""
@@ -191,9 +200,9 @@ def _convert_input(
 
 def _as_reference(value: Any, definition: OpDef) -> Tensor:
     tensor = value._as_graph_element() if hasattr(value, "_as_graph_element") else value
-    if not (isinstance(tensor, Tensor) and tensor.dtype._is_ref_dtype):
+    if not (isinstance(tensor, Operand) and (tensor.dtype._is_ref_dtype or tensor.variable is tensor)):
         raise TypeError(f"{definition.type} needs a tf.Variable, not {value!r}")
-    return tensor
+    return tensor  # type: ignore[return-value]
 
 
 def _lower_constant(ctx: Any, *, value: ir.Array, dtype: DType) -> ir.Node:
@@ -210,7 +219,23 @@ Const = OpDef(
 def constant_of(array: ir.Array, dtype: DType | None = None, name: str | None = None) -> Tensor:
     """A Const op that takes `array` as its own."""
     array.flags.writeable = False
-    return Const(value=array, dtype=dtype or dtypes.as_dtype(array.dtype), name=name)
+    dtype = dtype or dtypes.as_dtype(array.dtype)
+    if get_default_graph().eager:
+        return EagerTensor(array, dtype)
+    return Const(value=array, dtype=dtype, name=name)
+
+
+def _capture(tensor: EagerTensor, graph: Graph) -> Tensor:
+    """The constant that stands for an eager tensor in `graph`."""
+    captures = graph.memo("captures")
+    if tensor not in captures:
+        with graph.control_dependencies(None):
+            captures[tensor] = constant_of(tensor.detach(), tensor.dtype)
+    constant: Tensor = captures[tensor]
+    return constant
+
+
+EagerTensor._capture = _capture  # type: ignore[assignment]
 
 
 def convert_to_tensor(

@@ -9,15 +9,14 @@ from typing import Any
 
 from graphjit import ir
 from graphjit.graph import nest
-from graphjit.graph.graph import graph_of
+from graphjit.graph.graph import get_default_graph, graph_of
 from graphjit.graph.scopes import name_scope
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array, basic
 from graphjit.ops.backward import REGISTERED, Gradient, backpropagate, is_differentiable
 from graphjit.ops.definition import DEFINITIONS, convert_to_tensor, no_gradient
 from graphjit.ops.slices import convert_to_tensor_or_indexed_slices
-from graphjit.ops.state import is_snapshot
-from graphjit.ops.variables import Variable, trainable_variables
+from graphjit.ops.variables import Variable
 
 __all__ = [
     "AggregationMethod",
@@ -67,8 +66,8 @@ def gradients(
 
     Gating changes nothing here: every gradient sees the variables as the forward pass did.
     """
-    if unconnected_gradients not in (UnconnectedGradients.NONE, UnconnectedGradients.ZERO):
-        raise ValueError(f"Unknown value for unconnected_gradients: {unconnected_gradients!r}")
+    if get_default_graph().eager:
+        raise RuntimeError("tf.gradients needs a graph; in eager mode, use tf.GradientTape")
     ys, xs = _as_list(ys), _as_list(xs)
     grad_ys = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
     if len(grad_ys) != len(ys):
@@ -77,15 +76,21 @@ def gradients(
         ys, sources = [convert_to_tensor(y) for y in ys], [_as_source(x) for x in xs]
         stops = set() if stop_gradients is None else set(map(_as_source, _as_list(stop_gradients)))
         pairs = zip(ys, grad_ys, strict=True)
-        seeds = [(y, _seed(y, grad)) for y, grad in pairs if is_differentiable(y)]
-        grads = backpropagate(seeds, sources, stops)
-        if unconnected_gradients == UnconnectedGradients.NONE:
-            return grads
-        pairs = zip(sources, grads, strict=True)
-        return [array.zeros_like(x) if grad is None else grad for x, grad in pairs]
+        seeds = [(y, seed_for(y, grad)) for y, grad in pairs if is_differentiable(y)]
+        return filled_in(backpropagate(seeds, sources, stops), sources, unconnected_gradients)
 
 
-def _seed(y: Tensor, grad: Any) -> Gradient:
+def filled_in(grads: list[Any], sources: Sequence[Any], unconnected_gradients: str) -> list[Any]:
+    """The gradients, with zeros in the place of None if they are asked for."""
+    if unconnected_gradients == UnconnectedGradients.NONE:
+        return grads
+    if unconnected_gradients != UnconnectedGradients.ZERO:
+        raise ValueError(f"Unknown value for unconnected_gradients: {unconnected_gradients!r}")
+    pairs = zip(sources, grads, strict=True)
+    return [array.zeros_like(x) if grad is None else grad for x, grad in pairs]
+
+
+def seed_for(y: Tensor, grad: Any) -> Gradient:
     if grad is None:
         if y.dtype.is_complex:
             raise TypeError(f"The gradient of the complex tensor {y!r} needs `grad_ys`")
@@ -145,14 +150,16 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
-        if kwargs:
+        graph = graph_of(nest.flatten(args))
+        if kwargs and not graph.eager:
             raise ValueError("A custom_gradient function takes no keyword arguments in a graph")
         args = nest.map_structure(convert_to_tensor, args)
         inputs = nest.flatten(args)
-        first_new = graph_of(inputs).version
-        result, gradient = f(*args)
-        outputs = [convert_to_tensor(y) for y in nest.flatten(result)]
-        variables = _variables_read(outputs, inputs, first_new)
+        reads = _Reads(inputs)
+        with graph.scopes.set(observers=(*graph.scopes.observers, reads)):
+            result, gradient = f(*args, **kwargs)
+            outputs = [convert_to_tensor(y) for y in nest.flatten(result)]
+        variables = reads.variables_behind(outputs)
         spec = inspect.getfullargspec(gradient)
         if variables and not (spec.varkw or "variables" in spec.args + spec.kwonlyargs):
             raise TypeError(f"{gradient} needs a `variables` argument, since {variables} are used")
@@ -167,22 +174,24 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
                 raise ValueError(f"{gradient} must give one gradient for each input and variable")
             return [None] * len(outputs) + flat + list(found[1])
 
-        passed = basic.identity_n([*outputs, *inputs, *variables])
-        passed[0].graph.gradient_overrides[passed[0].op] = backward
+        with graph.gradient_override_map({"IdentityN": backward}):
+            passed = basic.identity_n([*outputs, *inputs, *variables])
         return nest.pack_sequence_as(result, passed[: len(outputs)])
 
     return decorated
 
 
-def _variables_read(
-    outputs: Sequence[Tensor], inputs: Sequence[Tensor], first_new: int
-) -> list[Variable]:
-    """The trainable variables that the ops between `inputs` and `outputs` use directly."""
-    given = set(inputs)
+class _Reads:
+    """Watches a function of `inputs`, to tell which trainable variables it uses directly."""
 
-    def sources(x: Tensor) -> Sequence[Tensor]:
-        inner = x.op.number >= first_new or is_snapshot(x.op)
-        return x.op.inputs if inner and x not in given else ()
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        self._inputs = set(inputs)
+        self._sources: dict[Tensor, Sequence[Tensor]] = {}
 
-    reached = set(ir.postorder(outputs, sources)) - given
-    return [v for v in trainable_variables() if v._as_graph_element() in reached]
+    def observe(self, op: Operation) -> None:
+        self._sources.update(dict.fromkeys(op.outputs, op.inputs))
+
+    def variables_behind(self, outputs: Sequence[Tensor]) -> list[Variable]:
+        reached = ir.postorder(outputs, lambda x: self._sources.get(x, ()))
+        used = (x.variable for x in reached if x.variable is not None and x not in self._inputs)
+        return sorted({variable for variable in used if variable.trainable}, key=lambda v: v.number)

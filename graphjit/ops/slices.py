@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from graphjit.graph.graph import Graph
 from graphjit.graph.tensor import CompositeTensor, Operand, Operation, Tensor
 from graphjit.ops import math
 from graphjit.ops.definition import convert_to_tensor
@@ -25,8 +26,12 @@ class IndexedSlices(Operand, CompositeTensor):
     def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
         self.values, self.indices = convert_to_tensor(values), convert_to_tensor(indices)
         self.dense_shape = None if dense_shape is None else convert_to_tensor(dense_shape)
-        self.dtype, self.graph = self.values.dtype, self.values.graph
+        self.dtype = self.values.dtype
         self.sizes = None if self.dense_shape is None else partial_value(self.dense_shape)
+
+    @property
+    def graph(self) -> Graph:  # type: ignore[override]
+        return self.values.graph
 
     @property
     def name(self) -> str:

@@ -15,6 +15,7 @@ from graphjit import ir
 from graphjit.errors import OpError
 from graphjit.graph.shapes import Size, Sizes, element_count
 from graphjit.graph.tensor import Operand, Operation, Tensor
+from graphjit.graph.values import EagerTensor
 from graphjit.ops.context import Context, Statics, ValueNeeded
 from graphjit.ops.definition import Const
 
@@ -48,6 +49,8 @@ def shape_from_value(tensor: Tensor, **attrs: Any) -> Sizes:
 
 def constant_value(value: Any) -> Any:
     """The value if it is known, else None. The graph may then rely on it, so it cannot be fed."""
+    if isinstance(value, EagerTensor):
+        return value.numpy()
     if not isinstance(value, Tensor):
         return None if isinstance(value, Operand) else value
     known = static_value(value)
@@ -65,6 +68,8 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
 
 def _knowledge(root: Tensor) -> ir.Array | None:
     """The value; an array of objects with None for the holes; or None."""
+    if isinstance(root, EagerTensor):
+        return root.array
     if root.op.definition is Const:
         value: ir.Array = root.op.attrs["value"]
         return value

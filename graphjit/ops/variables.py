@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from graphjit.graph.graph import Graph, get_default_graph, graph_of
 from graphjit.graph.scopes import GraphKeys, get_collection, name_scope
 from graphjit.graph.shapes import as_sizes, merge_sizes
 from graphjit.graph.tensor import Operand, Operation, Tensor, session_for
-from graphjit.ops import state
+from graphjit.ops import array, state
 from graphjit.ops.basic import constant, group, identity
 from graphjit.ops.context import Context
 from graphjit.ops.control import Merge, cond
@@ -46,6 +47,7 @@ VariableSynchronization = enum.Enum(
     "VariableSynchronization", "AUTO NONE ON_WRITE ON_READ", start=0
 )
 VariableAggregation = enum.Enum("VariableAggregation", "NONE SUM MEAN ONLY_FIRST_REPLICA", start=0)
+_numbers = itertools.count()
 
 
 def _scatter_method(scatter: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -61,6 +63,13 @@ def _scatter_method(scatter: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 class Variable(Operand):
     """A tensor whose value each session keeps from one run to the next."""
+
+    _eager_class: ClassVar[type[Variable]]  # made instead in eager mode, and in a tf.function
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Variable:
+        graph = get_default_graph()
+        owns_value = cls is Variable and (graph.eager or graph.tracing)
+        return super().__new__(cls._eager_class if owns_value else cls)
 
     def __init__(
         self,
@@ -92,13 +101,20 @@ class Variable(Operand):
             trainable = synchronization is not VariableSynchronization.ON_READ
         self.trainable, self.constraint = trainable, constraint
         self.synchronization, self.aggregation = synchronization, aggregation
-        self.graph = graph = graph_of([initial_value])
-        with graph.control_dependencies(None), name_scope(name, "Variable", [self]) as scope:
-            self._build(initial_value, dtype, shape, validate_shape, scope)
-        reference_dtype = self._variable.dtype
-        self.dtype = reference_dtype.base_dtype if use_resource else reference_dtype
+        self.number = next(_numbers)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else [*collections]
-        graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * bool(trainable), self)
+        keys += [GraphKeys.TRAINABLE_VARIABLES] * bool(trainable)
+        self._create(initial_value, name, dtype, shape, validate_shape, keys)
+        self.dtype = self.dtype.base_dtype if use_resource else self.dtype
+
+    def _create(
+        self, value: Any, name: Any, dtype: Any, shape: Any, validate_shape: bool, keys: list[Any]
+    ) -> None:
+        self.graph = graph = graph_of([value])
+        with graph.init_scope(), name_scope(name, "Variable", [self]) as scope:
+            self._build(value, dtype, shape, validate_shape, scope)
+        self.dtype = self._variable.dtype
+        graph.add_to_collections(keys, self)
 
     def _build(self, value: Any, dtype: Any, shape: Any, validate_shape: bool, scope: str) -> None:
         if callable(value):
@@ -122,6 +138,7 @@ class Variable(Operand):
         self._guarded_value = _through_initialized_values(initial)
         self.initializer = state.assign(self._variable, self._guarded_value, validate_shape).op
         self._snapshot = identity(self._variable, name="read")
+        self._variable.variable = self._snapshot.variable = self
         _guarded(self.graph).update({self._variable: self, self._snapshot: self})
 
     @property
@@ -141,7 +158,8 @@ class Variable(Operand):
 
     def _as_tensor(self) -> Tensor:
         # A read that waits for other ops is a tensor of its own, so gradients see the same value.
-        return self.read_value() if self.graph.scopes.controls else self._snapshot
+        scopes = self.graph.scopes
+        return self.read_value() if scopes.controls or scopes.observers else self._snapshot
 
     def value(self) -> Tensor:
         return self._as_tensor()
@@ -152,7 +170,7 @@ class Variable(Operand):
 
     def initialized_value(self) -> Tensor:
         """The value if there is one, else the initial value: for initialising other variables."""
-        with self.graph.as_default(), self.graph.control_dependencies(None):
+        with self.graph.as_default(), self.graph.init_scope():
             ready = state.is_variable_initialized(self)
             value: Tensor = cond(ready, self.read_value, lambda: self._guarded_value)
         value.sizes = self.sizes
@@ -204,6 +222,9 @@ class Variable(Operand):
 
     def scatter_nd_sub(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
         return state.scatter_nd_sub(self, indices, updates, name=name)
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        return array.gather(self, indices, name=name)
 
     def count_up_to(self, limit: int) -> Tensor:
         return state.count_up_to(self, limit)

@@ -28,8 +28,25 @@ class Store:
 
     def read(self, key: Hashable, initial: Callable[[], Any] | None) -> ir.Array:
         if key not in self.arrays and initial is not None:
-            self.arrays.setdefault(key, _stored(np.asarray(initial())))
+            self.arrays.setdefault(key, stored(np.asarray(initial())))
         return self.arrays[key]
+
+    def adopt(self, variable: Operation, array: ir.Array) -> None:
+        """Makes `array`, which others may share, the storage of `variable`."""
+        if self.arrays.get(variable) is not array:
+            self.arrays[variable] = array
+            self._moved()
+
+    def restart_ops(self) -> None:
+        """Forgets what the ops have kept, such as their places in random streams."""
+        for key in [key for key in self.arrays if not isinstance(key, Operation)]:
+            del self.arrays[key]
+        self.hosts.clear()
+        self._moved()
+
+    def _moved(self) -> None:
+        self.moves += 1
+        self._on_move()
 
     def host(self, op: Operation) -> HostContext:
         return self.hosts.get(op) or self.hosts.setdefault(op, HostContext(op))
@@ -37,13 +54,13 @@ class Store:
     def commit(self, values: Mapping[Any, ir.Array]) -> None:
         """Writes all the values or, if interrupted, none. They may be views of the old ones."""
         writes: list[tuple[Any, Any, ir.Array]] = []
-        stored = None
+        held = None
         for key, value in values.items():
             if self.shape_of(key) != value.shape:
-                writes.append((self.arrays, key, _stored(value)))
+                writes.append((self.arrays, key, stored(value)))
                 continue
-            stored = stored or {id(array) for array in self.arrays.values()}
-            shared = value.base is not None or id(value) in stored
+            held = held or {id(array) for array in self.arrays.values()}
+            shared = value.base is not None or id(value) in held
             writes.append((self.arrays[key], ..., value.copy() if shared else value))
         moved = any(target is self.arrays for target, _, _ in writes)
         try:
@@ -51,11 +68,11 @@ class Store:
                 deque(map(operator.setitem, *zip(*writes, strict=True)), 0)
         finally:
             if moved:
-                self.moves += 1
-                self._on_move()
+                self._moved()
 
 
-def _stored(value: ir.Array) -> ir.Array:
+def stored(value: ir.Array) -> ir.Array:
+    """A copy that compiled steps can update in place."""
     if value.dtype == object:
         return value.copy()
     from graphjit.runtime.executable import allocate  # the compiler is imported on first use

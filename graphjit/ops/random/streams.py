@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
 from typing import Any
@@ -18,7 +17,6 @@ __all__ = ["get_seed", "set_random_seed"]
 
 _LARGEST_SEED = 2**31 - 1
 _DEFAULT_GRAPH_SEED = 87654321
-_OP_SEEDS = ("private", "op seeds")
 BLOCKS_PER_OUTPUT = 256  # what an op sets aside, however few it reads
 
 
@@ -33,10 +31,7 @@ def get_seed(op_seed: int | None) -> tuple[int, int] | tuple[None, None]:
     if op_seed is None:
         if graph.seed is None:
             return None, None
-        counters = graph.get_collection_ref(_OP_SEEDS)
-        if not counters:
-            counters.append(itertools.count())
-        op_seed = next(counters[0])
+        op_seed = graph.next_op_seed()
     graph_seed = _DEFAULT_GRAPH_SEED if graph.seed is None else graph.seed
     pair = int(graph_seed) % _LARGEST_SEED, int(op_seed) % _LARGEST_SEED
     return pair if any(pair) else (0, _LARGEST_SEED)
@@ -54,14 +49,21 @@ def _key_and_stream(seed: int, seed2: int) -> ir.Array:
     return np.frombuffer(os.urandom(8), np.uint32).copy()
 
 
+def first_state(seed: int, seed2: int) -> dict[str, Any]:
+    """What a native op keeps between runs, as it is before the first."""
+    key, stream = _key_and_stream(seed, seed2)
+    return {"key": key, "stream": stream, "position": np.uint64(0)}
+
+
 class Stream:
     """The bits of a native op in one run."""
 
     def __init__(self, ctx: Context, outputs: ir.Extent, seed: int, seed2: int) -> None:
         # The seeds are state, not constants, so that all seeds share one kernel.
-        self._key = ctx.state("key", lambda: _key_and_stream(seed, seed2)[0])
-        self._stream = ctx.state("stream", lambda: _key_and_stream(seed, seed2)[1])
-        self._position = ctx.state("position", lambda: np.uint64(0))
+        def kept(name: str) -> ir.Node:
+            return ctx.state(name, lambda: first_state(seed, seed2)[name])
+
+        self._key, self._stream, self._position = map(kept, ["key", "stream", "position"])
         taken = ir.constant(outputs * BLOCKS_PER_OUTPUT, np.uint64)
         ctx.set_state("position", ir.apply("add", self._position, taken))
 
