@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from random_programs import run_compiled
 
 import graphjit as tf
 from graphjit import ir
@@ -11,6 +12,7 @@ from graphjit.codegen import compiler
 from graphjit.codegen.host import host_machine
 from graphjit.codegen.source import print_kernel
 from graphjit.passes.plan import make_plan
+from graphjit.runtime.executable import Executable
 from graphjit.runtime.explanation import Explanation
 
 
@@ -162,3 +164,25 @@ def test_hot_loops_are_vector_code(function):
     assembly = compiler.assembly_of(source.text, source.name)
     register = {16: "xmm", 32: "ymm", 64: "zmm"}[host_machine().vector_bytes]
     assert re.search(rf"addps.*%{register}", assembly) and "call" not in assembly
+
+
+def test_equal_products_cancel_exactly():
+    x, y, value = batch(), batch(), np.linspace(0.1, 9, 50, dtype=np.float32)
+    assert not tf.Session().run(tf.sqrt(x * x - y * y), {x: value, y: value}).any()
+
+
+def test_both_operands_of_a_product_may_lie_in_one_buffer():
+    x, value = tf.placeholder(tf.float32, [6, 4]), np.arange(24.0).reshape(6, 4)
+    product = tf.Session().run(x[2:] @ x[:4], {x: value})
+    np.testing.assert_array_equal(product, value[2:] @ value[:4])
+
+
+def test_a_concatenation_hoisted_from_a_loop_is_whole_before_it_starts():
+    a, inner = (ir.parameter("a", (3,), "float32") for _ in range(2))
+    go, total = ir.parameter("go", (), bool), ir.parameter("total", (9,), "float32")
+    joined = ir.concat([ir.concat([inner, ir.apply("negative", inner)], 0), inner], 0)
+    updates = {go: ir.constant(False), total: ir.apply("add", total, joined)}
+    first = [ir.constant(True), ir.full((9,), 1, "float32")]
+    last = ir.loop(ir.Program((inner,), (), (), (go, total), updates), first, [a])[1][1]
+    (result,) = run_compiled(Executable(ir.Program((a,), (last,))), [np.float32([1, 2, 3])], [], {})
+    assert result.tolist() == [2, 3, 4, 0, -1, -2, 2, 3, 4]

@@ -193,6 +193,9 @@ class Pointer:
         offset = index.value if isinstance(index, Lanes) else llvm_type(INT64)(index)
         return Pointer(builder().gep(self.value, [offset]), self.dtype, self.raw)
 
+    def __sub__(self, index: Operand) -> Pointer:
+        return self + -index
+
 
 def constant(number: float, dtype: Any) -> Lanes:
     dtype = np.dtype(dtype)

@@ -225,6 +225,9 @@ class TermPrinter:
         return [self.term(x) if text is None else Term(text, False) for x, text in pairs]
 
     def _multiply_add(self, call: Apply) -> Term | None:
+        # Equal products must cancel exactly, as in `x * x - y * y`, so both are rounded.
+        if call.function == "subtract" and all(map(_is_product, call.operands)):
+            return None
         for side in (1, 0):
             if factors := self.product(call.operands[side]):
                 terms = [*factors, self.term(call.operands[1 - side])]
@@ -271,6 +274,10 @@ class TermPrinter:
 
     def _step(self, index: Index) -> Extent:
         return 0 if self.vector is None else index.steps[self.vector]
+
+
+def _is_product(expression: Expression) -> bool:
+    return isinstance(expression, Apply) and expression.function == "multiply"
 
 
 def cast(text: str, dtype: DType) -> str:

@@ -33,7 +33,10 @@ class Buffer:
         return self.within.storage if self.within else self
 
     def lies_in(self, other: Buffer) -> bool:
-        return self is other or (self.within is not None and self.within.lies_in(other))
+        return other in self.and_wholes()
+
+    def and_wholes(self) -> list[Buffer]:
+        return [self, *self.within.and_wholes()] if self.within else [self]
 
 
 @dataclass(frozen=True, slots=True)

@@ -139,7 +139,7 @@ def _choose_tile(shape: ir.Shape, rows: int, columns: int, dtype: DType, machine
 
     fitting = [
         (height, vectors)
-        for vectors in range(1, 5)
+        for vectors in range(1, 7)
         for height in range(3, TALLEST_TILE + 1)
         if (height + 1) * vectors + 2 <= machine.registers
     ]

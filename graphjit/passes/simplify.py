@@ -1,4 +1,4 @@
-"""Rewrites that keep every bit of the result, bar the order of sums, and leave less to do."""
+"""Rewrites that leave less to do. They may reorder a sum, or change the sign of a zero."""
 
 from __future__ import annotations
 

@@ -115,9 +115,7 @@ class Builder:
     def _concat(self, node: Node) -> Location:
         joined = self._home(node)
         for position, piece in enumerate(node.inputs):
-            if self._pieces.get(source := without_unit_axes(piece)) == (node, position):
-                self.writer.join(joined.buffer, self.locations[source].buffer)
-            else:
+            if self._pieces.get(without_unit_axes(piece)) != (node, position):
                 reader = self._reader(node, piece.shape)
                 value = reader.element(piece, reader.space.point)
                 self.writer.assign(reader, self._place_of_piece(node, position), value)

@@ -32,12 +32,9 @@ class Writer:
     def add(self, step: Step) -> None:
         step.after += (each for buffer in buffers_read(step) for each in self.writers[buffer])
         self.steps.append(step)
-        for buffer in buffers_written(step):
-            self.writers[buffer].append(step)
-
-    def join(self, whole: Buffer, part: Buffer) -> None:
-        """Whatever reads `whole` must wait for `part` too."""
-        self.writers[whole] += self.writers[part]
+        for written in buffers_written(step):
+            for buffer in written.and_wholes():
+                self.writers[buffer].append(step)
 
     def assign(self, reader: Reader, into: Location, value: Expression) -> None:
         self._store(

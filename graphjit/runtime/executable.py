@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -16,7 +15,7 @@ from graphjit.runtime.arrays import allocate as allocate
 from graphjit.runtime.blocks import demands_of
 from graphjit.runtime.calling import Signature, Step
 from graphjit.runtime.explanation import Explanation as Explanation
-from graphjit.runtime.loader import load_extra, load_kernel
+from graphjit.runtime.loader import load_extra, load_kernels
 from graphjit.runtime.resources import Resources
 from graphjit.runtime.step import make_step
 from graphjit.runtime.tasks import Detour, LoadedPlan, TaskTable
@@ -28,19 +27,19 @@ class Executable:
 
     def __init__(self, program: ir.Program) -> None:
         self.program = program
-        plan, tally = make_plan(program, host_machine()), Counter[str]()
+        plan = make_plan(program, host_machine())
         kernels = (kernel for chain in plan.chains for kernel in chain.kernels)
         sources = {kernel: print_kernel(kernel, host_machine()) for kernel in kernels}
         arguments = (argument for source in sources.values() for argument in source.arguments)
         buffers = {argument.buffer for argument in arguments if isinstance(argument, Address)}
+        addresses, self.kernels_compiled, self.kernels_loaded = load_kernels(sources.values())
         self.detour: Detour | None = None
         self.loaded = LoadedPlan(
             plan,
-            {kernel: (source, load_kernel(source, tally)) for kernel, source in sources.items()},
+            {kernel: (source, addresses[source.name]) for kernel, source in sources.items()},
             {chain: demands_of(chain, plan.memory) for chain in plan.chains},
             {buffer: _laid_out(buffer.value) for buffer in buffers if buffer.value is not None},
         )
-        self.kernels_compiled, self.kernels_loaded = tally["compiled"], tally["loaded"]
 
     def bind(
         self, sizes: ir.Sizes, state: Sequence[ir.Array], signature: Signature, shared: Resources

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from textwrap import wrap
 
@@ -10,6 +11,7 @@ from graphjit.codegen.host import host_machine
 from graphjit.codegen.source import print_kernel
 from graphjit.ir.loops import Kernel
 from graphjit.passes.plan import make_plan
+from graphjit.passes.printer import show_plan
 
 SHOWN_NAME = 16  # characters of a kernel's name in the table
 LINE_WIDTH = 100
@@ -25,11 +27,11 @@ class KernelSummary:
 
 
 class Explanation:
-    """`ir` is the simplified program and `source` its kernels. Making one compiles nothing."""
+    """The simplified `ir`, the `plan` of loops and memory, and the `source`. Compiles nothing."""
 
     def __init__(self, program: ir.Program) -> None:
         plan = make_plan(program, host_machine())
-        self.ir = ir.show(plan.program)
+        self.ir, self.plan = ir.show(plan.program), show_plan(plan)
         self.kernels: list[KernelSummary] = []
         for number, chain in enumerate(plan.chains):
             for kernel in chain.kernels:
@@ -41,11 +43,7 @@ class Explanation:
 
     @property
     def source(self) -> str:
-        """Each distinct kernel once, under a comment that lists what it fuses."""
-        fused: dict[str, dict[str, None]] = {}
-        for kernel in self.kernels:
-            fused.setdefault(kernel.source, {}).update(dict.fromkeys(kernel.ops))
-        return "\n\n".join(_comment(list(ops)) + text for text, ops in fused.items())
+        return commented_sources((kernel.source, kernel.ops) for kernel in self.kernels)
 
     def __repr__(self) -> str:
         rows = [("chain", "kernel", "loops", "ops")]
@@ -58,6 +56,14 @@ class Explanation:
 
 def ops_of(kernel: Kernel) -> list[str]:
     return list(dict.fromkeys(name for each in kernel.statements for name in each.origins if name))
+
+
+def commented_sources(kernels: Iterable[tuple[str, Iterable[str]]]) -> str:
+    """Each distinct source once, under a comment that lists the ops that it fuses."""
+    fused: dict[str, dict[str, None]] = {}
+    for source, ops in kernels:
+        fused.setdefault(source, {}).update(dict.fromkeys(ops))
+    return "\n\n".join(_comment(list(ops)) + text for text, ops in fused.items())
 
 
 def _comment(ops: list[str]) -> str:

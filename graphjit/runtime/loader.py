@@ -6,8 +6,7 @@ import hashlib
 import importlib.util
 import os
 import threading
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from llvmlite import binding
 from graphjit.codegen.host import host_machine, new_target_machine
 from graphjit.codegen.source import Source
 from graphjit.runtime import disk_cache
+from graphjit.runtime.threads import usable_threads
 
 PACKAGE = Path(__file__).parent.parent
 # Machine code depends on these as much as on a kernel's own text.
@@ -30,15 +30,18 @@ os.register_at_fork(
 )
 
 
-def load_kernel(source: Source, tally: Counter[str]) -> int:
-    """The address of a kernel. `tally` counts those "compiled" and those "loaded" from disk."""
+def load_kernels(sources: Iterable[Source]) -> tuple[dict[str, int], int, int]:
+    """The address of each kernel by name; how many were compiled, and how many read from disk."""
+    texts = {source.name: source.text for source in sources}
+    with _lock:
+        new = [name for name in texts if name not in _addresses]
+        missing = {name: texts[name] for name in new if not _load_from_disk(name)}
+        if missing:
+            from graphjit.codegen.workers import compile_kernels
 
-    def compile_it() -> bytes:
-        from graphjit.codegen import compiler
-
-        return compiler.compile_kernel(source.text, source.name)
-
-    return _load(source.name, compile_it, tally)
+            for name, code in compile_kernels(missing, usable_threads(0)):
+                _store_and_link(name, code)
+    return {name: _addresses[name] for name in texts}, len(missing), len(new) - len(missing)
 
 
 def load_entry() -> int:
@@ -50,7 +53,7 @@ def load_entry() -> int:
 
         return compiler.compile_together([*entry.FUNCTIONS, *runner.FUNCTIONS])
 
-    return _load("call_step", compile_it, Counter())
+    return _load("call_step", compile_it)
 
 
 def load_extra(name: str, module: str) -> int:
@@ -65,7 +68,7 @@ def load_extra(name: str, module: str) -> int:
         source = importlib.import_module(f"graphjit.runtime.native.{module}")
         return compiler.compile_together(getattr(source, "FUNCTIONS", [getattr(source, name)]))
 
-    return _load(name, compile_it, Counter())
+    return _load(name, compile_it)
 
 
 def key_of(name: str) -> str:
@@ -73,21 +76,29 @@ def key_of(name: str) -> str:
     return hashlib.sha256(_toolchain() + name.encode()).hexdigest()[:40]
 
 
-def _load(name: str, compile_it: Callable[[], bytes], tally: Counter[str]) -> int:
-    if name in _addresses:
-        return _addresses[name]
+def _load(name: str, compile_it: Callable[[], bytes]) -> int:
     with _lock:
-        if name not in _addresses:
-            key = key_of(name)
-            code = disk_cache.read(key)
-            tally["compiled" if code is None else "loaded"] += 1
-            if code is None:
-                code = compile_it()
-                disk_cache.write(key, code)
-            _engine().add_object_file(binding.ObjectFileRef.from_data(code))
-            _engine().finalize_object()
-            _addresses[name] = _engine().get_function_address(name)
+        if name not in _addresses and not _load_from_disk(name):
+            _store_and_link(name, compile_it())
     return _addresses[name]
+
+
+def _load_from_disk(name: str) -> bool:
+    code = disk_cache.read(key_of(name))
+    if code is not None:
+        _link(name, code)
+    return code is not None
+
+
+def _store_and_link(name: str, code: bytes) -> None:
+    disk_cache.write(key_of(name), code)
+    _link(name, code)
+
+
+def _link(name: str, code: bytes) -> None:
+    _engine().add_object_file(binding.ObjectFileRef.from_data(code))
+    _engine().finalize_object()
+    _addresses[name] = _engine().get_function_address(name)
 
 
 @cache
