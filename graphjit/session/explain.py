@@ -27,6 +27,7 @@ class RunExplanation:
         self._stages = stages
         programs = [explanation for _, explanation in stages if explanation]
         self.ir = "\n\n".join(each.ir for each in programs)
+        self.plan = "\n\n".join(each.plan for each in programs)
         self.source = "\n\n".join(each.source for each in programs)
         self.kernels = [kernel for each in programs for kernel in each.kernels]
 
