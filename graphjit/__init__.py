@@ -1,6 +1,7 @@
 """A JIT compiler for TensorFlow 1 graphs."""
 
 from graphjit import bitwise as bitwise
+from graphjit import dtypes as dtypes
 from graphjit import errors as errors
 from graphjit import initializers as initializers
 from graphjit import layers as layers
@@ -13,8 +14,8 @@ from graphjit import nn as nn
 from graphjit import random as random
 from graphjit import sparse as sparse
 from graphjit import train as train
+from graphjit.alias import *
 from graphjit.errors import OpError as OpError
-from graphjit.graph import dtypes as dtypes
 from graphjit.graph import nest as nest
 from graphjit.graph.defaults import *
 from graphjit.graph.devices import *
@@ -31,6 +32,7 @@ from graphjit.ops.gradients import *
 from graphjit.ops.initializers import *
 from graphjit.ops.linalg import *
 from graphjit.ops.math import *
+from graphjit.ops.nn.patches import *
 from graphjit.ops.random import *
 from graphjit.ops.slices import *
 from graphjit.ops.sparse import *

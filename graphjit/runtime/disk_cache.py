@@ -126,7 +126,7 @@ def trim(limit: int) -> None:
 
 
 def delete(doomed: Iterable[Entry]) -> list[Entry]:
-    """Gives those that are gone now. A process that has loaded a kernel no longer needs its file."""
+    """Gives those that are gone now. A process that has loaded a kernel does not need its file."""
     gone = []
     for entry in doomed:
         with contextlib.suppress(OSError):

@@ -13,6 +13,7 @@ from graphjit.ir import primitives as prim
 from graphjit.ops.context import Context, Statics, ValueNeeded
 from graphjit.ops.control import Merge
 from graphjit.ops.state import uninitialized
+from graphjit.session import numerics
 from graphjit.session.branches import Choice, outline_branches
 from graphjit.session.patterns import SMALL, Arrays, Pattern, Symbols
 from graphjit.session.stages import Stage, dtype_of, sizes_of
@@ -184,6 +185,8 @@ class _Lowering:
             outputs = definition.listed(definition.lower(ctx, *nodes, **op.attrs))
         except (ir.ShapeError, ZeroDivisionError) as error:
             raise op.error(f"{error}.{self._describe_feeds(task)}") from None
+        if numerics.is_enabled():
+            numerics.check_lowered(ctx, nodes, outputs)
         if definition is Merge and outputs[0] not in nodes:
             self.choices[outputs[0]] = Choice(nodes[0], Branch(op.inputs[0], True, op.branch))
         for name, hidden in ctx.states.items():

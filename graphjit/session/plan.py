@@ -44,7 +44,9 @@ class Plan:
         self._converters = [converter(tensor) for tensor in fed]
         self._checked_shapes: list[tuple[int, ...]] = []
         self._runners = [
-            HostRunner(stage, shared) if stage.is_host else ProgramRunner(stage, budget, shared)
+            HostRunner(stage, shared)
+            if stage.is_host
+            else ProgramRunner(stage, budget, shared, fetches)
             for stage in self.stages
         ]
         self._owned = {x for stage in self.stages if not stage.is_host for x in stage.outputs}

@@ -16,7 +16,7 @@ from graphjit.graph.tensor import Tensor
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
 from graphjit.runtime.resources import Resources
-from graphjit.session import deadlines
+from graphjit.session import deadlines, numerics
 from graphjit.session.caches import Lru
 from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
@@ -66,8 +66,11 @@ class Binding:
 class ProgramRunner:
     """Runs a stage that is lowered to IR."""
 
-    def __init__(self, stage: Stage, budget: Budget, shared: Shared) -> None:
+    def __init__(
+        self, stage: Stage, budget: Budget, shared: Shared, fetches: Sequence[Any] = ()
+    ) -> None:
         self.stage, self._budget, self._shared = stage, budget, shared
+        self._fetches = fetches  # for the records of its executables
         self.parts: tuple[ProgramRunner, ProgramRunner] | None = None  # once it has been split
         self.programs: Lru[int, tuple[Lowered, Executable | None]] = Lru(_PROGRAMS_A_STAGE)
         self._bindings: Lru[Hashable, Binding] = Lru(_STEPS_A_STAGE)
@@ -115,7 +118,7 @@ class ProgramRunner:
             return self._bindings.keep(self._key(arrays, keys, single), binding)
 
     def _part(self, stage: Stage) -> ProgramRunner:
-        return ProgramRunner(stage, self._budget, self._shared)
+        return ProgramRunner(stage, self._budget, self._shared, self._fetches)
 
     def _key(self, arrays: Any, keys: Hashable, single: bool) -> Hashable:
         shapes = [None if array is None else array.shape for array in arrays]
@@ -136,9 +139,9 @@ class ProgramRunner:
             self._pinned = [i for i, x in enumerate(self.stage.inputs) if x in self._specialised]
         executable = None
         if not is_interpreted(lowered.program, self._budget):
-            from graphjit.runtime.executable import Executable  # imported on first use
+            from graphjit.session.recording import make_executable  # it imports the compiler
 
-            executable = Executable(lowered.program)
+            executable = make_executable(lowered, self.stage, arrays, self._fetches)
             shared.kernels_compiled += executable.kernels_compiled
             shared.kernels_loaded += executable.kernels_loaded
         shared.programs_made += 1
@@ -217,7 +220,10 @@ class HostRunner:
         self._inputs = stage.tasks[0].inputs
         self._context = shared.store.host(op)
         self._context.shared = shared
-        self._host = np.errstate(all="ignore")(partial(op.definition.host, **op.attrs))
+        host = partial(op.definition.host, **op.attrs)
+        self._host: Callable[..., Any] = np.errstate(all="ignore")(host)
+        if numerics.is_enabled():
+            self._host = numerics.checking(op, self._host)
         self._outputs = [(y, y.dtype.numpy) for y in op.outputs]
 
     def run(self, values: Values) -> Sequence[ProgramRunner]:

@@ -17,6 +17,7 @@ from graphjit.session import deadlines, feeds
 from graphjit.session.caches import Lru, Shortcuts
 from graphjit.session.config import ConfigProto, DeviceAttributes, devices_of, timeout_of
 from graphjit.session.fetches import element_for, is_leaf, leaves_of, rebuilt
+from graphjit.session.growth import GrowthWatch
 from graphjit.session.plan import Plan
 from graphjit.session.runners import Shared
 from graphjit.session.store import Store
@@ -69,6 +70,7 @@ class Session:
         store = Store(on_move=self._shortcuts.clear)
         self._shared = Shared(store, Resources(threads, poll=deadlines.check))
         self._spellings_seen = 0
+        self._growth = GrowthWatch(self._graph)
 
     @property
     def graph(self) -> Graph:
@@ -137,6 +139,7 @@ class Session:
         with self._shared.lock:
             plan = self._plans.get((elements, fed))
             if plan is None:
+                self._growth.planning(elements, self._runs())
                 plan = self._plans[elements, fed] = Plan(elements, fed, self._config, self._shared)
             self._spellings_seen += 1
             if self._spellings_seen % (_PLANS // 4) == 0:
@@ -192,11 +195,15 @@ class Session:
     def cache_info(self) -> CacheInfo:
         shared = self._shared
         with shared.lock:
-            runs = shared.planned_runs + shared.resources.steps_run - shared.planned_steps
+            runs = self._runs()
             runners = (x for plan in list(self._plans.values()) for x in plan.program_runners())
             held = sum(len(runner.programs) for runner in runners)
             kernels = shared.kernels_compiled, shared.kernels_loaded
             return CacheInfo(runs - shared.misses, shared.misses, held, *kernels)
+
+    def _runs(self) -> int:
+        shared = self._shared
+        return shared.planned_runs + shared.resources.steps_run - shared.planned_steps
 
     def explain(self, fetches: Any, feed_dict: Any = None) -> RunExplanation:
         """What a run would compile, without running it: `.ir`, `.source`, and a table to print."""
@@ -219,6 +226,7 @@ class Session:
             self._shortcuts.clear()
             self._spellings.clear()
             self._shared.clear()
+        self._growth.closing(self._runs())
 
     def __enter__(self) -> Self:
         self._install(self._graph)

@@ -1,0 +1,59 @@
+"""Lets programs that import `tensorflow` run on graphjit."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+__all__ = ["alias_tensorflow"]
+
+TENSORFLOW_VERSION = "1.15.5"  # the last of TensorFlow 1: scripts test it to choose their API
+
+
+def alias_tensorflow() -> None:
+    """Makes `tensorflow` mean graphjit, and `tensorflow.X` mean `graphjit.X`, in this process."""
+    package = sys.modules["graphjit"]
+    if sys.modules.get("tensorflow") not in (None, package):
+        raise RuntimeError(
+            "TensorFlow is imported already. Call graphjit.alias_tensorflow() before the first "
+            "`import tensorflow`; in a notebook, restart the kernel first"
+        )
+    vars(package).update(__version__=TENSORFLOW_VERSION, VERSION=TENSORFLOW_VERSION)
+    sys.modules["tensorflow"] = package
+    if not any(isinstance(finder, _Aliases) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Aliases())
+
+
+class _Aliases:
+    """Finds and loads `tensorflow.X`. Both names give one module, so none runs twice."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if not name.startswith("tensorflow."):
+            return None
+        loader: Any = self
+        module = _counterpart(name)
+        return None if module is None else ModuleSpec(name, loader, loader_state=module)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes a blank one. Given ours, it would overwrite its `__spec__`."""
+
+    def exec_module(self, blank: ModuleType) -> None:
+        assert blank.__spec__
+        sys.modules[blank.__name__] = blank.__spec__.loader_state
+
+
+def _counterpart(name: str) -> ModuleType | None:
+    parent, _, last = name.rpartition(".")
+    attribute = getattr(importlib.import_module(parent), last, None)
+    if isinstance(attribute, ModuleType):  # perhaps one that lives elsewhere, as `tf.dtypes` does
+        return attribute
+    ours = name.replace("tensorflow", "graphjit", 1)
+    try:
+        return importlib.import_module(ours)
+    except ModuleNotFoundError as error:
+        if error.name != ours:
+            raise
+    return None

@@ -1,0 +1,40 @@
+"""Options and argument types that the commands share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+as_json = click.option("--json", is_flag=True, help="Print JSON.")
+
+
+class Quantity(click.ParamType):  # type: ignore[type-arg]
+    """A number and a unit."""
+
+    def __init__(self, name: str, example: str, units: Mapping[str, int]) -> None:
+        self.name, self._example, self._units = name, example, units
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> float:
+        parts = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", str(value).strip().lower())
+        if not parts or parts[2] not in self._units:
+            self.fail(f"{value!r} is not like {self._example}.", param, ctx)
+        return float(parts[1]) * self._units[parts[2]]
+
+
+SIZE = Quantity(
+    "size",
+    "500MB or 2GiB",
+    {
+        prefix + ending: base**power
+        for power, prefix in enumerate(["", "k", "m", "g", "t"])
+        for ending, base in [("", 1000), ("b", 1000), ("ib", 1024)]
+    },
+)
+AGE = Quantity(
+    "age",
+    "90m, 12h, 30d or 2w",
+    {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400, "w": 7 * 86400},
+)

@@ -1,0 +1,201 @@
+"""Makes a stage's executable, and leaves a record of it for the `graphjit` command.
+
+A warm start only names the record and touches it. Its long texts are built once.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import math
+import os
+import sys
+import time
+from collections.abc import Sequence
+from functools import cache, partial
+
+import llvmlite
+import numpy as np
+
+from graphjit import ir
+from graphjit.codegen.host import host_machine
+from graphjit.graph.tensor import Operation, Tensor
+from graphjit.ir.printer import SHOWN_ELEMENTS
+from graphjit.ops.definition import Const
+from graphjit.runtime import disk_cache, records
+from graphjit.runtime.dataflow import describe_kernels
+from graphjit.runtime.executable import Executable
+from graphjit.runtime.loader import key_of
+from graphjit.runtime.profile import Profile
+from graphjit.session import numerics
+from graphjit.session.lowering import Lowered
+from graphjit.session.patterns import Arrays
+from graphjit.session.places import place_of, places_of
+from graphjit.session.stages import Stage, tensor_of
+
+_STARTED = time.time()
+
+
+def make_executable(
+    lowered: Lowered, stage: Stage, arrays: Arrays, fetches: Sequence[Tensor | Operation]
+) -> Executable:
+    """`fetches` are those of the run that the stage is part of, where they are known."""
+    began = time.perf_counter()
+    executable = Executable(lowered.program)
+    seconds = time.perf_counter() - began
+    _Recorder(executable, lowered, stage, arrays, fetches).record(seconds)
+    if profile := Profile.active:
+        profile.compile_seconds += seconds
+        places = partial(places_of, stage.tasks[0].op.graph) if stage.tasks else lambda _: []
+        executable.detour = profile.detour(executable.loaded, places)
+    return executable
+
+
+class _Recorder:
+    def __init__(
+        self,
+        executable: Executable,
+        lowered: Lowered,
+        stage: Stage,
+        arrays: Arrays,
+        fetches: Sequence[Tensor | Operation],
+    ) -> None:
+        self.executable, self.lowered, self.stage = executable, lowered, stage
+        self.ops = [task.op for task in stage.tasks]
+        self.outputs = [tensor_of(x).name for x in stage.outputs if x is not None]
+        self.fetches = [x.name for x in fetches] or self.outputs
+        given = zip(stage.inputs, arrays, lowered.patterns, strict=True)
+        self.feeds = [(tensor_of(x).name, a, p) for x, a, p in given if a is not None and p]
+        self.sources = {each.name: each.text for each, _ in executable.loaded.kernels.values()}
+        self.script = getattr(sys.modules.get("__main__"), "__file__", None) or "<interactive>"
+        state = [(node.shape, node.dtype.char) for node in lowered.program.state]
+        self.graph = _digest((list(map(_identity, self.ops)), state))
+        self.lines = _digest([op.line for op in self.ops])
+
+    def record(self, seconds: float) -> None:
+        # Feeds are described by their patterns: a script's first batch may have any size.
+        served = [
+            (name, p.shape, p.elements, p.exactly is not None and _digest_of(p.exactly))
+            for name, _, p in self.feeds
+        ]
+        guards = list(self.lowered.guards.conditions)
+        facts = self.script, self.fetches, self.outputs, self.graph, served, guards, [*self.sources]
+        key = key_of(ascii(facts))
+        path = disk_cache.path_of(key, disk_cache.RECORD)
+        summary = None if self.executable.kernels_compiled else records.read_summary(path)
+        if summary and summary["lines"] == self.lines:
+            return disk_cache.touch(path)
+        summary = summary or self._summary(seconds)
+        summary["lines"] = self.lines
+        records.write(key, summary, self._details())
+
+    def _summary(self, seconds: float) -> records.Summary:
+        checks = "on" if numerics.is_enabled() else "off"
+        return {
+            "script": str(self.script),
+            "fetches": self.fetches,
+            "feeds": {name: list(array.shape) for name, array, _ in self.feeds},
+            "pinned": {
+                name: _shown(array) or f"an array with digest {_digest_of(array)[:8]}"
+                for name, array, pattern in self.feeds
+                if pattern.elements or pattern.exactly is not None
+            },
+            "outputs": self.outputs,
+            "device": "CPU",
+            "ops": len(self.ops),
+            "kernels": len(self.executable.loaded.kernels),
+            "kernels_compiled": self.executable.kernels_compiled,
+            "compile_seconds": round(seconds, 4),
+            "code_bytes": sum(map(_size_on_disk, self.sources)),
+            "created": time.time(),
+            "process": f"{os.getpid()} {_STARTED}",
+            "graph": self.graph,
+            "lines": self.lines,
+            "toolchain": {"The option --check-numerics": checks, **_toolchain()},
+        }
+
+    def _details(self) -> records.Details:
+        lowered, loaded = self.lowered, self.executable.loaded
+        fetched = zip(self.stage.outputs, lowered.results, strict=True)
+        outputs = [tensor_of(x).name for x, index in fetched if x is not None and index is not None]
+        outputs += [variable.name for variable in lowered.replaced]
+        feeds = [name for name, _, _ in self.feeds]
+        state = [node.params["name"] for node in lowered.program.state]
+        kernels = [*describe_kernels(loaded, {"input": feeds, "state": state, "output": outputs})]
+        order = {op.name: op.number for op in self.ops}
+        for kernel in kernels:
+            kernel["ops"].sort(key=lambda name: order.get(name, math.inf))
+        return {
+            "ops": list(map(_describe, self.ops)),
+            "kernels": kernels,
+            "sources": self.sources,
+            "ir": ir.show(loaded.plan.program),
+        }
+
+
+def _identity(op: Operation) -> object:
+    """Enough to tell that an op has changed, and quick to print."""
+    if op.definition is Const:
+        value = op.attrs["value"]
+        return op.name, value.shape, _is_small(value) and value.tobytes()
+    return op.name, op.definition.type, [x.op.name for x in op.inputs], _sizes(op)
+
+
+def _describe(op: Operation) -> records.OpRecord:
+    place = place_of(op)
+    return {
+        "name": op.name,
+        "type": op.type,
+        "inputs": [x.op.name for x in op.inputs],
+        "shapes": ", ".join(y.dtype.name + _shown_sizes(y) for y in op.outputs),
+        "value": _shown(op.attrs["value"]) if op.definition is Const else "",
+        "place": str(place),
+        "code": place.code,
+    }
+
+
+def _sizes(op: Operation) -> object:
+    return op.outputs[0].sizes if op.outputs else None
+
+
+def _shown_sizes(tensor: Tensor) -> str:
+    return "[...]" if tensor.sizes is None else str(list(tensor.sizes)).replace("None", "?")
+
+
+def _is_small(array: ir.Array) -> bool:
+    return array.size <= SHOWN_ELEMENTS and not array.dtype.hasobject
+
+
+def _shown(array: ir.Array) -> str:
+    if not _is_small(array):
+        return ""
+    return f"[{', '.join(map(str, array.flat))}]" if array.ndim else str(array[()])
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def _digest_of(array: ir.Array) -> str:
+    return hashlib.sha256(np.asarray(array).tobytes()).hexdigest()
+
+
+def _size_on_disk(kernel_name: str) -> int:
+    with contextlib.suppress(OSError):
+        return disk_cache.path_of(key_of(kernel_name)).stat().st_size
+    return 0
+
+
+@cache
+def _toolchain() -> dict[str, str]:
+    """From the particular to the general: the last changes with any of the others."""
+    from importlib.metadata import version
+
+    machine = host_machine()
+    return {
+        "Numba": version("numba"),
+        "llvmlite": llvmlite.__version__,
+        "The CPU": machine.cpu,
+        "The set of CPU features": _digest(machine.features)[:8],
+        "graphjit's code generator": key_of("")[:8],
+    }
