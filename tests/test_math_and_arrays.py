@@ -130,3 +130,20 @@ def test_generated_functions_have_their_public_names():
         function = getattr(tf, name)
         assert function.__name__ == name
         assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_native_top_k_orders_nan_and_zeros_as_the_host_does(sess, dtype):
+    values = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1], dtype)
+    rows = np.random.default_rng(0).choice(values, (20, 9))
+    x, k = tf.placeholder(dtype, [None, None]), tf.placeholder(tf.int32, [])
+    native, host = sess.run([tf.math.top_k(x, 8), tf.math.top_k(x, k)], {x: rows, k: 8})
+    np.testing.assert_array_equal(native.indices, host.indices)
+
+
+def test_a_window_at_a_fed_offset_is_compiled_once(sess):
+    rows, start = np.arange(40.0), tf.placeholder(tf.int32, [])
+    window = tf.constant(rows)[start : start + 5] * 2
+    for first in range(30):
+        np.testing.assert_array_equal(sess.run(window, {start: first}), rows[first:][:5] * 2)
+    assert sess.cache_info().executables == 1

@@ -22,20 +22,9 @@ from graphjit.ops.static import constant_value
 
 ZEROS, ONES = initializers.Zeros(), initializers.Ones()
 
-_ACTIVATIONS: dict[str, Any] = {"linear": None, "exponential": math.exp} | {
-    name: getattr(nn, name)
-    for name in (
-        "elu",
-        "relu",
-        "selu",
-        "sigmoid",
-        "softmax",
-        "softplus",
-        "softsign",
-        "swish",
-        "tanh",
-    )
-}
+_FROM_NN = "elu", "relu", "selu", "sigmoid", "softmax", "softplus", "softsign", "swish", "tanh"
+_ACTIVATIONS: dict[str, Any] = {"linear": None, "exponential": math.exp}
+_ACTIVATIONS |= {name: getattr(nn, name) for name in _FROM_NN}
 _INITIALIZERS = {
     "zeros": ZEROS,
     "ones": ONES,

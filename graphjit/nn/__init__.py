@@ -2,6 +2,7 @@
 
 from graphjit.nn.composites import *
 from graphjit.nn.convolutions import *
+from graphjit.nn.dilating import *
 from graphjit.nn.embeddings import *
 from graphjit.nn.entropies import *
 from graphjit.nn.normalization import *

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+import numpy as np
+
 from graphjit.graph.shapes import dimension_value, with_rank
 from graphjit.graph.tensor import Operand, Tensor
 from graphjit.ops import array, math, random
@@ -54,6 +56,7 @@ def dropout(
 
     Along an axis where `noise_shape` is 1, elements are kept or dropped together.
     """
+    keep_prob, rate = (n[()] if isinstance(n, np.ndarray) else n for n in (keep_prob, rate))
     given = [value for value in (keep_prob, rate) if value is not None]
     if len(given) != 1 or not isinstance(given[0], numbers.Real | Operand):
         raise ValueError(f"Give either keep_prob or rate, as a number or a tensor, not {given}")

@@ -10,6 +10,7 @@ from graphjit.ops import array, math
 from graphjit.ops.basic import identity
 from graphjit.ops.composite import composite, renamed
 from graphjit.ops.definition import convert_to_tensor
+from graphjit.ops.math.reductions import squared_modulus
 from graphjit.ops.nn.normalization import LRN, FusedBatchNormV3
 from graphjit.ops.nn.sliding import LAYOUTS
 from graphjit.ops.static import constant_value
@@ -38,8 +39,10 @@ def _finished(
     mean: Tensor, variance: Tensor, x: Tensor, axes: Any, keep_dims: bool | None
 ) -> tuple[Tensor, Tensor]:
     if not keep_dims:
-        axes = constant_value(axes)
-        mean, variance = array.squeeze(mean, axes), array.squeeze(variance, axes)
+        known = constant_value(axes)
+        if known is None and axes is not None:
+            raise TypeError(f"Without keep_dims, the axes must be constant, unlike {axes!r}")
+        mean, variance = array.squeeze(mean, known), array.squeeze(variance, known)
     return math.cast(mean, x.dtype), math.cast(variance, x.dtype)
 
 
@@ -192,7 +195,7 @@ def l2_normalize(
 ) -> Tensor:
     """Scales `x` to unit length along `axis`."""
     x = convert_to_tensor(x, name="x")
-    squares = math.real(x * math.conj(x)) if x.dtype.is_complex else math.square(x)
+    squares = squared_modulus(x)
     # The floor keeps an all-zero vector, and its gradient, finite.
     scale = math.rsqrt(math.maximum(math.reduce_sum(squares, axis, keepdims=True), epsilon))
     return math.multiply(x, math.cast(scale, x.dtype), name=name)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from graphjit import ir
+from graphjit.graph.dtypes import as_dtype
 from graphjit.graph.shapes import Sizes, element_count
 from graphjit.graph.tensor import Tensor
 from graphjit.ir.functions import is_half
@@ -116,6 +117,17 @@ def widened(x: ir.Node) -> ir.Node:
     if is_half(x.dtype):
         return ir.cast(x, np.float32)
     return ir.cast(x, np.int32) if x.dtype.kind in "iu" and x.dtype.itemsize < 4 else x
+
+
+def widened_array(x: ir.Array) -> ir.Array:
+    """For host ops: half floats as float32."""
+    return x.astype(np.float32) if is_half(x.dtype) else x
+
+
+def above_lowest(x: ir.Node) -> ir.Node:
+    """TensorFlow's searches start from the lowest finite number, and so never take a NaN."""
+    lowest = as_dtype(x.dtype).min
+    return ir.apply("select", ir.apply("less", lowest, x), x, lowest)
 
 
 def within(indices: ir.Node, low: ir.Extent, high: ir.Extent) -> ir.Node:

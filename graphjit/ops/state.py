@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from graphjit import ir
 from graphjit.errors import FailedPreconditionError, OutOfRangeError
 from graphjit.graph import dtypes
@@ -14,6 +12,7 @@ from graphjit.graph.dtypes import INDICES, NUMBERS, REALS
 from graphjit.graph.shapes import Sizes, merge_sizes
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array
+from graphjit.ops.axes import check_range, positions
 from graphjit.ops.basic import Identity
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef, no_gradient
@@ -180,19 +179,10 @@ def is_variable_initialized(variable: Any) -> Tensor:
 def _scattered(
     ctx: Context, function: str | None, old: ir.Node, updates: ir.Node, indices: list[ir.Node]
 ) -> ir.Node:
-    for axis, index in enumerate(indices):
-        wide, extent = ir.cast(index, np.int64), ir.constant(old.shape[axis], np.int64)
-        inside = ir.apply("and", ir.apply("less_equal", 0, wide), ir.apply("less", wide, extent))
-        ctx.check(inside, _out_of_range, index, extent)
     if function == "divide" and old.dtype.kind in "iu":
         function = "truncate_divide"
         ctx.check(ir.apply("not_equal", updates, 0), "Integer division by zero")
     return ctx.write(0, ir.scatter(function, old, updates, *indices))
-
-
-def _out_of_range(inside: ir.Array, indices: ir.Array, extent: ir.Array) -> str:
-    place = np.argwhere(~inside)[0].tolist()
-    return f"indices{place} = {indices[tuple(place)]} is not in [0, {extent})"
 
 
 def _rows_shape(ref: Tensor, indices: Tensor, updates: Tensor, **attrs: Any) -> Sizes:
@@ -210,6 +200,7 @@ def _lower_rows(
         raise ir.ShapeError("the variable must have at least one dimension")
     if updates.rank:
         _require_shape("the updates", updates, indices.shape + old.shape[1:])
+    check_range(ctx, "indices", indices, 0, old.shape[0])
     return _scattered(ctx, function, old, updates, [indices])
 
 
@@ -225,13 +216,11 @@ def _nd_shape(ref: Tensor, indices: Tensor, updates: Tensor, **attrs: Any) -> Si
 def _lower_nd(
     ctx: Context, function: str | None, old: ir.Node, indices: ir.Node, updates: ir.Node
 ) -> ir.Node:
-    if not indices.rank or not 0 < int(indices.shape[-1]) <= old.rank:
-        shapes = f"{ir.show_shape(indices.shape)} do not fit {ir.show_shape(old.shape)}"
-        raise ir.ShapeError(f"indices of shape {shapes}")
-    *batch, depth = *indices.shape[:-1], int(indices.shape[-1])
-    _require_shape("the updates", updates, (*batch, *old.shape[depth:]))
-    columns = [ir.narrow(indices, len(batch), axis, 1) for axis in range(depth)]
-    return _scattered(ctx, function, old, updates, [ir.reshape(x, batch) for x in columns])
+    columns = array.coordinates(ctx, old.shape, indices)
+    if not columns:
+        raise ir.ShapeError("the last axis of indices is empty")
+    _require_shape("the updates", updates, indices.shape[:-1] + old.shape[len(columns) :])
+    return _scattered(ctx, function, old, updates, columns)
 
 
 def _scatter(type: str, function: str | None) -> Callable[..., Tensor]:
@@ -272,11 +261,8 @@ def _lower_assign_slice(ctx: Context, old: ir.Node, *nodes: ir.Node, **masks: An
     if not old.rank:
         return ctx.write(0, ir.reshape(value, ()))
     # Slicing each axis's coordinates as the variable is sliced gives the places to write.
-    places = []
-    for axis, extent in enumerate(old.shape):
-        others = [other for other in range(old.rank) if other != axis]
-        coordinates = ir.expand(ir.iota(extent), old.shape, others)
-        places.append(array.lower_strided_slice(ctx, coordinates, *bounds, **masks))
+    coordinates = (positions(old.shape, axis) for axis in range(old.rank))
+    places = [array.lower_strided_slice(ctx, each, *bounds, **masks) for each in coordinates]
     return ctx.write(0, ir.scatter(None, old, value, *places))
 
 

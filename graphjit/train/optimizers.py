@@ -8,9 +8,10 @@ from typing import Any
 
 from graphjit.graph.dtypes import DType
 from graphjit.graph.scopes import control_dependencies
-from graphjit.graph.tensor import Operand, Tensor
+from graphjit.graph.tensor import Operand, Operation, Tensor
 from graphjit.ops import array, math
 from graphjit.ops.basic import ensure_shape, group
+from graphjit.ops.checks import Assert
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.slices import IndexedSlices
 from graphjit.ops.state import assign, scatter_sub
@@ -95,6 +96,13 @@ def _require(holds: Callable[[Any], bool], wanted: str, **arguments: Any) -> Non
 
 _require_positive = partial(_require, lambda value: value > 0, "positive")
 _require_not_negative = partial(_require, lambda value: value >= 0, "zero or positive")
+
+
+def _check_when_run(settings: Mapping[str, Tensor]) -> Operation:
+    """The rate and the strengths may be tensors, so TensorFlow checks them in each step."""
+    rate, l1, l2 = values = [settings[name] for name in ("rate", "l1", "l2")]
+    message = "the rate must be positive, and neither l1 nor l2 negative, but they are"
+    return Assert((rate > 0) & (l1 >= 0) & (l2 >= 0), [message, *values])
 
 
 class GradientDescentOptimizer(RuleOptimizer):
@@ -271,6 +279,10 @@ class FtrlOptimizer(RuleOptimizer):
         )
         self._slot_op_names = {"accum": accum_name, "linear": linear_name}
 
+    def _apply_rows(self, grad: IndexedSlices, var: Variable) -> Any:
+        with control_dependencies([_check_when_run(self._settings_for(var))]):
+            return super()._apply_rows(grad, var)
+
 
 class ProximalGradientDescentOptimizer(RuleOptimizer):
     def __init__(
@@ -301,3 +313,7 @@ class ProximalAdagradOptimizer(RuleOptimizer):
         l1, l2 = l1_regularization_strength, l2_regularization_strength
         slots = {"accumulator": initial_accumulator_value}
         self._define(rules.proximal_adagrad, slots, learning_rate, l1=l1, l2=l2)
+
+    def _apply(self, update: Callable[..., Any], grad: Any, var: Variable) -> Any:
+        with control_dependencies([_check_when_run(self._settings_for(var))]):
+            return super()._apply(update, grad, var)

@@ -20,7 +20,7 @@ def _toward(average: Tensor, value: Tensor, decay: Tensor) -> Tensor:
 
 def _shrunk(x: Tensor, amount: Tensor) -> Tensor:
     """`x` moved towards zero by `amount`, but not past it."""
-    return x - math.minimum(math.maximum(x, -amount), amount)
+    return math.sign(x) * math.maximum(math.abs(x) - amount, 0)
 
 
 def gradient_descent(x: Tensor, grad: Tensor, *, rate: Tensor) -> Values:
@@ -98,7 +98,7 @@ def adadelta(
 def proximal_gradient_descent(
     x: Tensor, grad: Tensor, *, rate: Tensor, l1: Tensor, l2: Tensor
 ) -> Values:
-    return (_shrunk(x - grad * rate, rate * l1) / (1 + rate * l2),)
+    return (_shrunk(x - grad * rate, rate * math.maximum(l1, 0)) / (1 + rate * l2),)
 
 
 def proximal_adagrad(
@@ -121,7 +121,7 @@ def adagrad_dual_averaging(
     step: Tensor,
 ) -> Values:
     total, squares = total + grad, squares + grad * grad
-    x = -rate * _shrunk(total, l1 * step) / (l2 * step * rate + math.sqrt(squares))
+    x = -rate * _shrunk(total, math.maximum(l1, 0) * step) / (l2 * step * rate + math.sqrt(squares))
     return x, total, squares
 
 

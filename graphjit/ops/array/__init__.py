@@ -17,6 +17,7 @@ from graphjit.ops.array.blocks import *
 from graphjit.ops.array.diagonals import *
 from graphjit.ops.array.filling import *
 from graphjit.ops.array.gathering import *
+from graphjit.ops.array.gathering import coordinates as coordinates
 from graphjit.ops.array.joining import *
 from graphjit.ops.array.padding import *
 from graphjit.ops.array.partitioning import *

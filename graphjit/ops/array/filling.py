@@ -38,10 +38,12 @@ def _lower_fill(ctx: Context, dims: ir.Node, value: ir.Node) -> ir.Node:
 
 
 def _one_hot_shape(indices: Tensor, depth: Tensor, *values: Tensor, axis: int) -> Sizes:
-    if indices.sizes is None:
+    count = static_integer(depth)
+    if axis < -1 or (count or 0) < 0:
+        raise ValueError(f"the axis must be at least -1 and the depth 0, not {axis} and {count}")
+    if indices.sizes is None or axis > len(indices.sizes):  # a run reports the second
         return None
-    new = normal_axis(axis, len(indices.sizes) + 1)
-    return spliced(indices.sizes, new, static_integer(depth), removed=0)
+    return spliced(indices.sizes, normal_axis(axis, len(indices.sizes) + 1), count, removed=0)
 
 
 def _lower_one_hot(

@@ -26,6 +26,7 @@ from graphjit.ops.axes import (
     static_integer,
     unknown_sizes,
     valid_shape,
+    without,
     zeros,
 )
 from graphjit.ops.composite import composite
@@ -55,7 +56,7 @@ def _gathered(x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int) -> S
     along = static_axis(axis, x.rank)
     if x.sizes is None or indices.sizes is None:
         return None
-    batch = _batch_rank(batch_dims, len(indices.sizes), len(x.sizes) if along is None else along)
+    batch = _batch_rank(batch_dims, len(indices.sizes), len(x.sizes))
     if along is None:
         return unknown_sizes(len(x.sizes) + len(indices.sizes) - batch - 1)
     return x.sizes[:along] + indices.sizes[batch:] + x.sizes[along + 1 :]
@@ -67,7 +68,7 @@ def _lower_gather(
     along = normal_axis(ctx.integer(axis), x.rank)
     batch = _batch_rank(batch_dims, indices.rank, along)
     require_same_shape(x.shape[:batch], indices.shape[:batch])
-    if 0 not in x.shape[along + 1 :]:
+    if all(without(x.shape, [along])):  # as in TensorFlow, empty slices go unchecked
         check_range(ctx, "indices", indices, 0, x.shape[along])
     rows = [positions(indices.shape, each, indices.dtype) for each in range(batch)]
     picked = ir.gather(move_axes(x, along, batch), *rows, indices)
@@ -95,7 +96,7 @@ def _addressed(target: Sizes, indices: Tensor) -> Sizes:
     return indices.sizes[:-1] + target[indices.sizes[-1] :]
 
 
-def _coordinates(ctx: Context, shape: ir.Shape, indices: ir.Node) -> list[ir.Node]:
+def coordinates(ctx: Context, shape: ir.Shape, indices: ir.Node) -> list[ir.Node]:
     """One checked array of indices for each of the leading axes of `shape`."""
     require_rank(indices.shape, 1)
     last = indices.rank - 1
@@ -108,7 +109,7 @@ def _coordinates(ctx: Context, shape: ir.Shape, indices: ir.Node) -> list[ir.Nod
 
 
 def _lower_gather_nd(ctx: Context, x: ir.Node, indices: ir.Node) -> ir.Node:
-    columns = _coordinates(ctx, x.shape, indices)
+    columns = coordinates(ctx, x.shape, indices)
     return ir.gather(x, *columns) if columns else ir.broadcast_to(x, indices.shape[:-1] + x.shape)
 
 
@@ -122,7 +123,7 @@ def _gather_nd_gradient(op: Operation, grad: Tensor) -> Tensor | IndexedSlices:
 def _scatter(
     ctx: Context, function: str | None, x: ir.Node, indices: ir.Node, updates: ir.Node
 ) -> ir.Node:
-    columns = _coordinates(ctx, x.shape, indices)
+    columns = coordinates(ctx, x.shape, indices)
     if not columns:
         raise ir.ShapeError("the last axis of indices is empty")
     require_same_shape(updates.shape, indices.shape[:-1] + x.shape[len(columns) :])

@@ -115,10 +115,12 @@ def _lower_split(ctx: Context, axis: ir.Node, x: ir.Node, *, num_split: int) -> 
 
 
 def _split_v_shape(x: Tensor, sizes: Tensor, axis: Tensor, *, num_split: int) -> list[Sizes]:
-    along = static_axis(axis, x.rank)
+    along, lengths = static_axis(axis, x.rank), partial_value(sizes) or (None,) * num_split
     if x.sizes is None or along is None:
         return [unknown_sizes(x.rank)] * num_split
-    total, lengths = x.sizes[along], partial_value(sizes) or (None,) * num_split
+    if lengths.count(-1) > 1:
+        raise ValueError(f"only one size may be -1, but the sizes are {list(lengths)}")
+    total = x.sizes[along]
     merge_size(len(lengths), num_split)
     if total is not None and None not in lengths:
         lengths = _lengths(total, lengths)  # type: ignore[arg-type, assignment]
@@ -192,6 +194,8 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     pieces = values if isinstance(values, list | tuple) else [values]
     if not pieces:
         raise ValueError("concat needs at least one tensor")
+    if isinstance(axis, list | tuple):  # the order of TensorFlow 0.x
+        raise ValueError(f"concat takes the tensors and then one axis, not the axis {axis!r}")
     if len(pieces) > 1:
         return Concat(*pieces, axis, name=name or "concat")
     convert_to_tensor(axis, dtypes.int32, "concat_dim").shape.assert_has_rank(0)

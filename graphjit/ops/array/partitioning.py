@@ -13,9 +13,8 @@ from graphjit.graph import dtypes
 from graphjit.graph.dtypes import INDICES, DType, as_dtype
 from graphjit.graph.shapes import Sizes, merge_sizes, with_rank
 from graphjit.graph.tensor import Operation, Tensor
-from graphjit.ir.functions import is_half
 from graphjit.ops import array, math
-from graphjit.ops.axes import require_same_shape
+from graphjit.ops.axes import require_same_shape, widened_array
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor
 from graphjit.ops.static import static_value
@@ -42,7 +41,7 @@ class ListDiff(NamedTuple):
 def _vector(x: ir.Array) -> ir.Array:
     if x.ndim != 1:
         raise ir.ShapeError(f"expected a vector, but got shape {list(x.shape)}")
-    return x.astype(np.float32) if is_half(x.dtype) else x
+    return widened_array(x)
 
 
 def _unique(x: ir.Array) -> list[ir.Array]:

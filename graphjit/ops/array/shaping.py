@@ -10,7 +10,7 @@ import numpy as np
 from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import INDICES, DType, as_dtype
-from graphjit.graph.shapes import Sizes, element_count, merge_size
+from graphjit.graph.shapes import Sizes, element_count, merge_size, with_rank
 from graphjit.graph.tensor import CompositeTensor, Tensor
 from graphjit.ops import array, math
 from graphjit.ops.axes import (
@@ -174,10 +174,10 @@ def _lower_squeeze(ctx: Context, x: ir.Node, *, squeeze_dims: Sequence[int]) -> 
 
 def _transposed(x: Tensor, perm: Tensor) -> Sizes:
     order = shape_from_value(perm)
-    if x.sizes is None or order is None:
-        return unknown_sizes(x.rank if order is None else len(order))
-    merge_size(len(x.sizes), len(order))
-    return tuple(None if axis is None else x.sizes[normal_axis(axis, len(order))] for axis in order)
+    if order is None:
+        return unknown_sizes(x.rank)
+    sizes = with_rank(x.sizes, len(order))
+    return tuple(None if axis is None else sizes[normal_axis(axis, len(order))] for axis in order)
 
 
 def _lower_transpose(ctx: Context, x: ir.Node, perm: ir.Node) -> ir.Node:
@@ -225,6 +225,7 @@ InvertPermutation = OpDef(
     "InvertPermutation",
     inputs={"x": "T"},
     dtypes={"T": INDICES},
+    shape=lambda x: with_rank(x.sizes, 1),
     lower=_lower_inverse,
     gradient=no_gradient,
 )

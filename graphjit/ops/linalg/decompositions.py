@@ -143,7 +143,7 @@ def _svd_gradient(op: Operation, s_grad: Tensor, u_grad: Tensor, v_grad: Tensor)
 
 
 Cholesky = lapack("Cholesky", _cholesky, square_shape, _cholesky_gradient)
-Qr = lapack(
+QrOp = lapack(
     "Qr",
     lambda x, *, full_matrices: np.linalg.qr(x, "complete" if full_matrices else "reduced"),
     _qr_shapes,
@@ -154,7 +154,7 @@ SelfAdjointEig = lapack("SelfAdjointEigV2", _eigh, _eigh_shapes, _eigh_gradient,
 Svd = lapack("Svd", _svd, _svd_shapes, _svd_gradient, outputs=3)
 
 
-class QrFactors(NamedTuple):
+class Qr(NamedTuple):
     q: Tensor
     r: Tensor
 
@@ -164,8 +164,8 @@ def cholesky(input: Any, name: str | None = None) -> Tensor:
     return Cholesky(input, name=name)
 
 
-def qr(input: Any, full_matrices: bool = False, name: str | None = None) -> QrFactors:
-    return QrFactors(*Qr.many(input, full_matrices=full_matrices, name=name))
+def qr(input: Any, full_matrices: bool = False, name: str | None = None) -> Qr:
+    return Qr(*QrOp.many(input, full_matrices=full_matrices, name=name))
 
 
 def self_adjoint_eig(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Counting how often integers, or pairs of them, occur."""
+"""Counting how often integers, pairs of them, or ranges of numbers occur."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ import numpy as np
 from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import FLOATS, INDICES
+from graphjit.graph.scopes import control_dependencies
 from graphjit.graph.tensor import Tensor
-from graphjit.ops import array, math
+from graphjit.ops import array, checks, math
 from graphjit.ops.axes import static_integer
 from graphjit.ops.composite import composite
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor
+from graphjit.ops.math.tables import operands
 
-__all__ = ["bincount", "confusion_matrix"]
+__all__ = ["bincount", "confusion_matrix", "histogram_fixed_width"]
 
 
 def _bincount(ctx: HostContext, values: ir.Array, size: ir.Array, weights: ir.Array) -> ir.Array:
@@ -67,3 +69,21 @@ def confusion_matrix(
     count = math.reduce_max(pairs) + 1 if num_classes is None else math.to_int64(num_classes)
     weights = array.ones_like(pairs[:, 0]) if weights is None else array.reshape(weights, [-1])
     return array.scatter_nd(pairs, math.cast(weights, dtype), [count, count], name)
+
+
+@composite("histogram_fixed_width")
+def histogram_fixed_width(
+    values: Any,
+    value_range: Any,
+    nbins: Any = 100,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """How many values fall in each of `nbins` equal parts of the range, or beyond its ends."""
+    values, value_range = operands(values, value_range, ("values", "value_range"))
+    low, high = array.unstack(math.to_double(value_range), 2)
+    count, message = math.to_double(nbins), ["a histogram needs bins and a rising range"]
+    with control_dependencies([checks.Assert((low < high) & (count > 0), message)]):
+        bins = (array.reshape(math.to_double(values), [-1, 1]) - low) / ((high - low) / count)
+    bins = math.to_int32(math.clip_by_value(bins, 0, count - 1))
+    return array.scatter_nd(bins, array.ones_like(bins[:, 0], dtype), [nbins], name)

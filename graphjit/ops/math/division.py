@@ -31,6 +31,12 @@ def _quotient(ctx: Context, x: ir.Node, y: ir.Node) -> ir.Node:
     return ir.apply("truncate_divide" if x.dtype.kind in "iu" else "divide", x, y)
 
 
+def _real_quotient(ctx: Context, x: ir.Node, y: ir.Node) -> ir.Node:
+    if x.dtype.kind in "iu":
+        raise ctx.error(f"cannot divide {x.dtype.name}; use tf.truediv or tf.floordiv")
+    return ir.apply("divide", x, y)
+
+
 def _remainder(ctx: Context, x: ir.Node, y: ir.Node) -> ir.Node:
     _check_divisor(ctx, x, y)
     return ir.apply("remainder", x, y)
@@ -66,7 +72,7 @@ def _truncate_divide(ctx: Context, x: ir.Node, y: ir.Node) -> ir.Node:
 realdiv = binary(
     "RealDiv",
     NUMBERS,
-    _quotient,
+    _real_quotient,
     lambda grad, x, y, z: (grad / y, grad * (-z / y)),
     called="realdiv",
 )

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from graphjit import ir
+from graphjit.graph import dtypes
 from graphjit.graph.dtypes import NUMBERS
 from graphjit.graph.shapes import Sizes, merge_size, merge_sizes, with_rank
 from graphjit.graph.tensor import Operation, Tensor
-from graphjit.ops import array
+from graphjit.ops import array, math
 from graphjit.ops.axes import distinct_axes, without
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context
-from graphjit.ops.definition import OpDef
+from graphjit.ops.definition import OpDef, convert_to_tensor
 from graphjit.ops.math.complex_numbers import conjugate
 from graphjit.ops.math.contractions import Einsum, einsum_gradients, einsum_shape, lower_einsum
 from graphjit.ops.math.tables import conjugated, operands
 from graphjit.ops.static import constant_value
 
-__all__ = ["cross", "matmul", "matvec", "tensordot"]
+__all__ = ["cross", "matmul", "matvec", "sparse_matmul", "tensordot"]
 
 
 def _subscripts(transpose_a: bool, transpose_b: bool) -> tuple[str, str]:
@@ -114,6 +115,23 @@ def matmul(
         return _product(a, b, flip_a, flip_b, name)
     a, b = conjugated(a) if transpose_a else a, conjugated(b) if transpose_b else b
     return BatchMatMul(a, b, adj_x=flip_a, adj_y=flip_b, name=name)
+
+
+@composite("SparseMatMul")
+def sparse_matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The float32 product of two dense matrices, each float32 or bfloat16."""
+    a, b = convert_to_tensor(a, name="a"), convert_to_tensor(b, name="b")
+    if not {a.dtype.base_dtype, b.dtype.base_dtype} <= {dtypes.float32, dtypes.bfloat16}:
+        raise TypeError(f"sparse_matmul takes float32 or bfloat16, not {a!r} and {b!r}")
+    return _product(math.to_float(a), math.to_float(b), bool(transpose_a), bool(transpose_b), name)
 
 
 @composite("MatVec")

@@ -12,8 +12,10 @@ from graphjit.graph import dtypes
 from graphjit.graph.dtypes import INDICES, NUMBERS, REALS, DType, as_dtype
 from graphjit.graph.shapes import Sizes
 from graphjit.graph.tensor import Operation, Tensor
+from graphjit.ir.functions import is_float
 from graphjit.ops import array, basic, math
 from graphjit.ops.axes import (
+    above_lowest,
     add_axes,
     distinct_axes,
     normal_axis,
@@ -218,9 +220,10 @@ def _place_of(type: str, extreme: str) -> OpDef:
         if not length:
             raise ir.ShapeError(f"axis {axis} of shape {ir.show_shape(x.shape)} is empty")
         x = ir.cast(x, np.uint8) if x.dtype == bool else x
-        best = ir.expand(ir.reduce(extreme, x, [axis]), x.shape, [axis])
-        # Nothing is worse than a NaN extreme, so the result is then 0: still in range.
-        worse = ir.apply("less", *((x, best) if extreme == "maximum" else (best, x)))
+        if extreme == "minimum":
+            x = ir.apply("negative" if is_float(x.dtype) else "not", x)
+        x = above_lowest(x)
+        worse = ir.apply("less", x, ir.expand(ir.reduce("maximum", x, [axis]), x.shape, [axis]))
         places = positions(x.shape, axis, np.int32 if length < 2**31 else np.int64)
         first = ir.reduce("minimum", ir.apply("select", worse, length, places), [axis])
         return ir.cast(first, output_type.numpy)

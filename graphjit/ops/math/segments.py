@@ -12,9 +12,15 @@ from graphjit.graph import dtypes
 from graphjit.graph.dtypes import INDICES, NUMBERS, REALS, DType
 from graphjit.graph.shapes import Sizes, merge_sizes, with_rank
 from graphjit.graph.tensor import Operation, Tensor
-from graphjit.ir.functions import FUNCTIONS, identity_of, is_float, is_half
+from graphjit.ir.functions import FUNCTIONS, identity_of, is_float
 from graphjit.ops import array, math
-from graphjit.ops.axes import check_range, require_same_shape, static_integer, valid_shape
+from graphjit.ops.axes import (
+    check_range,
+    require_same_shape,
+    static_integer,
+    valid_shape,
+    widened_array,
+)
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef
@@ -74,7 +80,8 @@ def _unsorted(type: str, allowed: frozenset[DType], function: str, gradient: Any
         require_same_shape(data.shape[: ids.rank], ids.shape)
         shape = valid_shape([ctx.extent(count), *data.shape[ids.rank :]])
         kept = ir.apply("maximum", ids, 0)  # a negative id leaves its row out
-        check_range(ctx, "segment_ids", kept, 0, shape[0])
+        if all(data.shape[ids.rank :]):
+            check_range(ctx, "segment_ids", kept, 0, shape[0])
         initial = identity_of(function, data.dtype)
         if is_float(data.dtype) and np.isinf(initial):
             initial = np.nextafter(initial, np.zeros_like(initial))
@@ -147,7 +154,7 @@ def _sorted(
         steps = np.diff(ids, prepend=-1)
         if (steps < 0).any() or (ids[:1] < 0).any():
             raise ctx.error("segment ids must be sorted, and none negative")
-        data = data.astype(np.float32) if is_half(data.dtype) else data
+        data = widened_array(data)
         starts = np.flatnonzero(steps)
         folded = FUNCTIONS[function].numpy.reduceat(data, starts, 0)  # type: ignore[attr-defined]
         if type == "Mean":

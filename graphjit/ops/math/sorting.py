@@ -10,10 +10,18 @@ from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import FLOATS, INDICES, REALS, DType, as_dtype
 from graphjit.graph.shapes import Sizes, merge_size, with_rank
-from graphjit.graph.tensor import Operation, Tensor
-from graphjit.ir.functions import is_half
+from graphjit.graph.tensor import Operand, Operation, Tensor
 from graphjit.ops import array, math
-from graphjit.ops.axes import normal_axis, require_rank, require_same_shape, static_integer, within
+from graphjit.ops.axes import (
+    normal_axis,
+    positions,
+    require_rank,
+    require_same_shape,
+    static_integer,
+    widened,
+    widened_array,
+    within,
+)
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor, no_gradient
@@ -27,6 +35,7 @@ __all__ = [
 ]  # fmt: skip
 
 _MANY = 64  # elements for each one that is kept, from which on it pays to discard most unsorted
+_FEW = 8  # the largest k for which k native passes over a row are quicker than sorting
 
 
 class TopKV2(NamedTuple):
@@ -37,16 +46,47 @@ class TopKV2(NamedTuple):
 def _top_shape(x: Tensor, k: Tensor, *, sorted: bool) -> list[Sizes]:
     require_rank(x.sizes, 1)
     count = static_integer(k)
+    if count is not None:
+        length = x.sizes[-1] if x.sizes else None
+        _require_enough(count if length is None else length, count)
     if x.sizes is None:
         return [None, None]
-    if count is not None and x.sizes[-1] is not None:
-        _require_enough(x.sizes[-1], count)
     return [(*x.sizes[:-1], count)] * 2
 
 
-def _require_enough(length: int, k: int) -> None:
-    if not 0 <= k <= length:
-        raise ir.ShapeError(f"cannot take the top {k} of {length} elements")
+def _require_enough(length: ir.Extent, k: int) -> None:
+    if k < 0:
+        raise ir.ShapeError(f"k must not be negative, but is {k}")
+    if length < k:
+        raise ir.ShapeError(f"cannot take the top {k} of {ir.first_value(length)} elements")
+
+
+def _ranks(x: ir.Node) -> ir.Node:
+    """`_descending_keys` in the high half of an int64, and the place in the row in the low half."""
+    keys = widened(x)
+    if keys.dtype.kind == "f":
+        bits = ir.bitcast(ir.apply("abs", keys), np.int32)
+        keys = ir.apply("select", ir.apply("less", keys, 0), ir.apply("negative", bits), bits)
+    elif keys.dtype.kind == "u":
+        keys = ir.bitcast(ir.apply("xor", keys, 1 << 31), np.int32)
+    high = ir.apply("shift_left", ir.cast(ir.apply("not", keys), np.int64), 32)
+    return ir.apply("or", high, positions(x.shape, x.rank - 1, np.int64))
+
+
+def _lower_top_few(ctx: Context, x: ir.Node, k: ir.Node, *, sorted: bool) -> list[ir.Node]:
+    """No two ranks in a row are equal, so each pass takes the least that is above the last."""
+    require_rank(x.shape, 1)
+    last, count = x.rank - 1, ctx.integer(k)
+    _require_enough(x.shape[last], count)
+    ranks = _ranks(x)
+    found = [ir.reduce("minimum", ranks, [last])]
+    while len(found) < count:
+        is_left = ir.apply("less", ir.expand(found[-1], x.shape, [last]), ranks)
+        left = ir.apply("select", is_left, ranks, dtypes.int64.max)
+        found.append(ir.reduce("minimum", left, [last]))
+    places = ir.cast(ir.narrow(ir.stack(found, last), last, 0, count), np.int32)
+    rows = [positions(places.shape, axis) for axis in range(last)]
+    return [ir.gather(x, *rows, places), places]
 
 
 def _descending_keys(x: ir.Array) -> ir.Array:
@@ -55,9 +95,9 @@ def _descending_keys(x: ir.Array) -> ir.Array:
         x = (x ^ 1 << 8 * x.itemsize - 1).view(f"i{x.itemsize}")  # shifts the range down by half
     if x.dtype.kind == "i":
         return ~x
-    x = (x.astype(np.float32) if is_half(x.dtype) else x) + 0  # makes -0 equal to 0
-    bits = x.view(f"i{x.itemsize}")
-    return np.where(bits < 0, bits & np.iinfo(bits.dtype).max, ~bits)
+    x = widened_array(x)
+    bits = abs(x).view(f"i{x.itemsize}")  # so -0 ties with 0, and NaN is above infinity
+    return ~np.where(x < 0, -bits, bits)
 
 
 def _first_places(keys: ir.Array, k: int) -> ir.Array:
@@ -141,15 +181,20 @@ def _search(type: str, side: Any) -> OpDef:
     )
 
 
-TopK = OpDef(
-    "TopKV2",
-    inputs={"input": "T", "k": "Tk"},
-    dtypes={"T": REALS, "Tk": INDICES},
-    outputs=("T", dtypes.int32),
-    shape=_top_shape,
-    host=_top_k,
-    gradient=_top_gradient,
-)
+def _top_op(**engine: Any) -> OpDef:
+    return OpDef(
+        "TopKV2",
+        inputs={"input": "T", "k": "Tk"},
+        dtypes={"T": REALS, "Tk": INDICES},
+        outputs=("T", dtypes.int32),
+        shape=_top_shape,
+        gradient=_top_gradient,
+        **engine,
+    )
+
+
+# Two ways to run one op. The general one comes last, so that it is the one found by its type.
+TopFew, TopK = _top_op(lower=_lower_top_few), _top_op(host=_top_k)
 InTopK = OpDef(
     "InTopKV2",
     inputs={"predictions": "Tpredictions", "targets": "T", "k": "T"},
@@ -164,7 +209,10 @@ _SEARCHES = {"left": _search("LowerBound", "left"), "right": _search("UpperBound
 
 def top_k(input: Any, k: Any = 1, sorted: bool = True, name: str | None = None) -> TopKV2:
     """The `k` largest along the last axis and their places, always sorted, ties by place."""
-    return TopKV2(*TopK.many(input, k, sorted=bool(sorted), name=name))
+    is_narrow = isinstance(input, Operand) and input.dtype.size <= 4
+    is_few = isinstance(k, int | np.integer) and k <= _FEW
+    op = TopFew if is_narrow and is_few else TopK
+    return TopKV2(*op.many(input, k, sorted=bool(sorted), name=name))
 
 
 @composite("in_top_k")

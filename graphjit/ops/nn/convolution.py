@@ -16,7 +16,7 @@ from graphjit.graph.dtypes import FLOATS, INDICES, DType
 from graphjit.graph.shapes import Size, Sizes, element_count, merge_size, with_rank
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array
-from graphjit.ops.axes import valid_shape
+from graphjit.ops.axes import valid_shape, widened
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef
 from graphjit.ops.nn.sliding import Sliding
@@ -86,7 +86,7 @@ class _Geometry:
         return [] if self.groups == 1 else [item]
 
     def _grouped(self, x: ir.Node, channels: ir.Extent) -> ir.Node:
-        x = self.sliding.arranged_node(x)
+        x = self.sliding.arranged_node(widened(x))  # before windows repeat its elements
         return ir.reshape(x, (*x.shape[:-1], *self._group(self.groups), channels))
 
     def _ungrouped(self, x: ir.Node) -> ir.Node:
@@ -96,7 +96,7 @@ class _Geometry:
 
     def _grouped_filter(self, filter: ir.Node) -> ir.Node:
         shape = (*self.windows.taps, self.depth, *self._group(self.groups), self.width)
-        return ir.reshape(filter, shape)
+        return ir.reshape(widened(filter), shape)
 
     def _output(self, grad: ir.Node) -> ir.Node:
         expected = self.sliding.restored(self.output_shape)
@@ -168,29 +168,34 @@ class Convolution:
         batch, *_, channels = sliding.arranged_sizes(grad.sizes)
         *_, inner, outer = with_rank(filter.sizes, sliding.rank)
         merge_size(channels, element_count([inner, outer]) if self.depthwise else outer)
-        wanted = sliding.arranged_sizes(_known_sizes(sizes))
+        known = _known_sizes(sizes)
+        if known is not None and len(known) == 2 and sliding.rank == 4:
+            return sliding.restored([batch, *known, inner])
+        wanted = sliding.arranged_sizes(known)
         return sliding.restored([merge_size(wanted[0], batch), *wanted[1:]])
 
     def _filter_shape(self, x: Tensor, sizes: Tensor, grad: Tensor, **attrs: Any) -> Sizes:
         return with_rank(_known_sizes(sizes), len(attrs["data_format"]))
 
     def _lower_forward(self, ctx: Context, x: ir.Node, filter: ir.Node, **attrs: Any) -> ir.Node:
-        return _Geometry(ctx, x.shape, filter.shape, self.depthwise, attrs).convolve(x, filter)
+        geometry = _Geometry(ctx, x.shape, filter.shape, self.depthwise, attrs)
+        return ir.cast(geometry.convolve(x, filter), x.dtype)
 
     def _lower_to_input(
         self, ctx: Context, sizes: ir.Node, filter: ir.Node, grad: ir.Node, **attrs: Any
     ) -> ir.Node:
-        geometry = _Geometry(
-            ctx, valid_shape(ctx.extents(sizes)), filter.shape, self.depthwise, attrs
-        )
-        return geometry.input_gradient(filter, grad)
+        shape = valid_shape(ctx.extents(sizes))
+        if len(shape) == 2 and grad.rank == filter.rank == 4:  # just the height and the width
+            shape = Sliding(**attrs).restored([grad.shape[0], *shape, filter.shape[2]])
+        geometry = _Geometry(ctx, shape, filter.shape, self.depthwise, attrs)
+        return ir.cast(geometry.input_gradient(filter, grad), grad.dtype)
 
     def _lower_to_filter(
         self, ctx: Context, x: ir.Node, sizes: ir.Node, grad: ir.Node, **attrs: Any
     ) -> ir.Node:
         shape = valid_shape(ctx.extents(sizes))
         geometry = _Geometry(ctx, x.shape, shape, self.depthwise, attrs)
-        return ir.reshape(geometry.filter_gradient(x, grad), shape)
+        return ir.cast(ir.reshape(geometry.filter_gradient(x, grad), shape), x.dtype)
 
     def _forward_gradient(self, op: Operation, grad: Tensor) -> tuple[Tensor, Tensor]:
         x, filter = op.inputs

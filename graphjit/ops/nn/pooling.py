@@ -11,8 +11,9 @@ from graphjit.errors import UnimplementedError
 from graphjit.graph.dtypes import FLOATS, INDICES, REALS, as_dtype
 from graphjit.graph.shapes import Sizes, merge_size, with_rank
 from graphjit.graph.tensor import Operation, Tensor
+from graphjit.ir.functions import is_float
 from graphjit.ops import array
-from graphjit.ops.axes import widened
+from graphjit.ops.axes import above_lowest, widened
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef
 from graphjit.ops.linear import LinearOp
@@ -56,32 +57,53 @@ def _lowest(x: ir.Node) -> Any:
     return as_dtype(x.dtype).min
 
 
+def _is_volume(windows: Windows, x: ir.Node) -> bool:
+    return len(windows.slides) == 3 and x.rank == 5
+
+
 def _maximum(windows: Windows, x: ir.Node) -> ir.Node:
-    # TensorFlow starts from the lowest finite number and takes what is greater, so never a NaN.
-    lowest = _lowest(x)
-    taps = windows.of(x, lowest)
-    taps = ir.apply("select", ir.apply("less", lowest, taps), taps, lowest)
+    """NaN is passed over. So is -inf, unless the windows have three dimensions."""
+    taps = windows.of(x, _lowest(x))
+    if _is_volume(windows, x) and is_float(x.dtype):
+        taps = ir.apply("select", _is_nan(taps), -np.inf, taps)
+    else:
+        taps = above_lowest(taps)
     return ir.reduce("maximum", taps, windows.tap_axes)
 
 
+def _is_nan(x: ir.Node) -> ir.Node:
+    return ir.apply("not_equal", x, x)
+
+
+def _tap_numbers(windows: Windows, rank: int) -> ir.Node:
+    channels = (1,) * (rank - windows.tap_axes.stop)
+    return ir.reshape(ir.iota(ir.size_of(windows.taps)), (*windows.taps, *channels))
+
+
 def _first(windows: Windows, chosen: ir.Node) -> ir.Node:
-    """Keeps only the first true tap of each window."""
-    count = ir.size_of(windows.taps)
-    channels = (1,) * (chosen.rank - windows.tap_axes.stop)
-    order = ir.reshape(ir.iota(count), (*windows.taps, *channels))
-    first = ir.reduce("minimum", ir.apply("select", chosen, order, count), windows.tap_axes)
-    return ir.apply("equal", order, windows.at_every_tap(first))
+    """The number of the first true tap of each window."""
+    numbers = _tap_numbers(windows, chosen.rank)
+    return ir.reduce("minimum", ir.apply("select", chosen, numbers, numbers.size), windows.tap_axes)
+
+
+def _only(windows: Windows, number: ir.Node) -> ir.Node:
+    """For each tap, whether it has the number that is given for its window."""
+    numbers = windows.at_every_tap(number)
+    return ir.apply("equal", _tap_numbers(windows, numbers.rank), numbers)
 
 
 def _winners(windows: Windows, x: ir.Node) -> ir.Node:
     """For each tap, whether it is the one whose value its window takes."""
-    top, taps = windows.at_every_tap(_maximum(windows, x)), windows.of(x, _lowest(x))
-    if len(windows.slides) == 3 and x.rank == 5:
-        return ir.apply("less", ir.apply("subtract", widened(top), widened(taps)), _TIE_3D)
-    highest = ir.apply("equal", top, taps)
-    if windows.is_padded and x.dtype.kind in "iu":  # the least integer can tie with the padding
-        highest = ir.apply("and", highest, _inside(windows, x, bool))
-    return _first(windows, highest)
+    top, taps = _maximum(windows, x), windows.of(x, _lowest(x))
+    if _is_volume(windows, x):
+        gaps = ir.apply("subtract", windows.at_every_tap(widened(top)), widened(taps))
+        return ir.apply("less", gaps, _TIE_3D)
+    highest = _first(windows, ir.apply("equal", windows.at_every_tap(top), taps))
+    # TensorFlow takes the first tap that is not padding, and then any that is greater. So that one
+    # stays if it is NaN, or if nothing is above the padding.
+    opening = _first(windows, _inside(windows, x, bool))
+    stays = ir.apply("or", _is_nan(windows.openings(x)), ir.apply("equal", top, _lowest(x)))
+    return _only(windows, ir.apply("select", stays, opening, highest))
 
 
 def _to_winners(windows: Windows, winners: ir.Node, grad: ir.Node) -> ir.Node:
@@ -104,8 +126,13 @@ def _lower_argmax(ctx: Context, x: ir.Node, **attrs: Any) -> tuple[ir.Node, ir.N
     _, windows = _pooling(ctx, x.shape, attrs)
     numbered = x.shape if attrs["include_batch_in_index"] else (1, *x.shape[1:])
     places = ir.reshape(ir.iota(ir.size_of(numbered), attrs["Targmax"].numpy), numbered)
-    chosen = ir.apply("select", _winners(windows, x), windows.of(places), 0)
-    return _maximum(windows, x), ir.reduce("add", chosen, windows.tap_axes)
+    winners = _winners(windows, x)
+
+    def of_winner(values: ir.Node) -> ir.Node:
+        taps = ir.apply("select", winners, windows.of(values), 0)
+        return ir.reduce("add", taps, windows.tap_axes)
+
+    return of_winner(x), of_winner(places)
 
 
 def _max_gradient(op: Operation, grad: Tensor, *_: Any) -> Tensor:
@@ -195,7 +222,8 @@ def _lower_dilation_grad(
 ) -> tuple[ir.Node, ir.Node]:
     windows, taps = _raised(ctx, x, filter, **attrs)
     top = windows.at_every_tap(ir.reduce("maximum", taps, windows.tap_axes))
-    shares = _to_winners(windows, _first(windows, ir.apply("equal", top, taps)), grad)
+    winners = _only(windows, _first(windows, ir.apply("equal", top, taps)))
+    shares = _to_winners(windows, winners, grad)
     return windows.spread(shares), ir.reduce("add", shares, range(windows.tap_axes.start))
 
 

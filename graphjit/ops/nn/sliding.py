@@ -28,6 +28,8 @@ def sliding_attrs(rank: int, data_format: Any, padding: Any, **steps: Any) -> di
     """
     if rank not in LAYOUTS:
         raise ValueError(f"There must be 1, 2 or 3 spatial dimensions, not {rank}")
+    # Gradient functions pass on what `op.get_attr` gives them, which is bytes.
+    data_format, padding = (x.decode() if type(x) is bytes else x for x in (data_format, padding))
     layouts = LAYOUTS[max(rank, 2)]
     if data_format is not None and data_format not in LAYOUTS[rank] + layouts:
         raise ValueError(f"data_format must be one of {LAYOUTS[rank]}, not {data_format!r}")

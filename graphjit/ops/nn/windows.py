@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 from graphjit import ir
 from graphjit.ir.primitives import Moves
+from graphjit.ops.axes import gather_along
 
 Padding: TypeAlias = 'Literal["SAME", "VALID"] | tuple[int, int]'
 
@@ -88,6 +89,17 @@ class Windows:
         start = self._on_axes([max(-slide.before, 0) for slide in self.slides], channels)
         shape = (x.shape[0], *self.counts, *self.taps, *channels)
         return ir.view(padded, shape, self._moves(channels), start)
+
+    def openings(self, x: ir.Node) -> ir.Node:
+        """The first element of `x` in each window. Padded windows must not be dilated."""
+        for axis, slide in enumerate(self.slides, 1):
+            if slide.before == 0:
+                x = ir.narrow(x, axis, 0, slide.count, slide.stride)
+            else:
+                starts = ir.apply("multiply", ir.iota(slide.count), slide.stride)
+                starts = ir.apply("subtract", starts, slide.before)
+                x = gather_along(x, axis, ir.apply("maximum", starts, 0))
+        return x
 
     def spread(self, windows: ir.Node) -> ir.Node:
         """The adjoint of `of`: adds each tap to the position that it was read from."""

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from graphjit import ir
-from graphjit.graph import dtypes
 from graphjit.graph.dtypes import DType
 
 
@@ -33,14 +31,3 @@ def uniform(words: Sequence[ir.Node], dtype: DType) -> ir.Node:
     one, two = np.array([1, 2], dtype.numpy).view(bits.dtype)
     fraction = ir.apply("and", bits, two - one - 1)
     return ir.apply("subtract", ir.bitcast(ir.apply("or", fraction, one), dtype.numpy), 1)
-
-
-def normal_pair(words: Sequence[ir.Node]) -> tuple[ir.Node, ir.Node]:
-    """Two normals by the Box-Muller transform: float32 from two words, float64 from four."""
-    half = len(words) // 2
-    dtype = dtypes.float64 if half == 2 else dtypes.float32
-    logarithm = ir.apply("log", ir.apply("maximum", uniform(words[:half], dtype), 1e-7))
-    radius = ir.apply("sqrt", ir.apply("multiply", logarithm, -2))
-    angle = ir.apply("multiply", uniform(words[half:], dtype), 2 * math.pi)
-    sine, cosine = ir.apply("sin", angle), ir.apply("cos", angle)
-    return ir.apply("multiply", radius, sine), ir.apply("multiply", radius, cosine)

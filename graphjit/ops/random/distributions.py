@@ -1,8 +1,7 @@
-"""Tensors of random numbers. Uniforms and normals are elementwise, so they fuse with any reader."""
+"""Tensors of random numbers. Uniforms and normals are native; gamma and Poisson use the host."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
@@ -19,13 +18,11 @@ from graphjit.ops.axes import valid_shape
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor, no_gradient
-from graphjit.ops.random import bits
+from graphjit.ops.random import bits, normals
 from graphjit.ops.random.streams import BLOCKS_PER_OUTPUT, HostStream, Stream, seed_attrs
 from graphjit.ops.static import shape_from_value
 
 __all__ = ["random_gamma", "random_normal", "random_poisson", "random_uniform", "truncated_normal"]
-
-_GROUPS_AT_ONCE = 16384  # few enough for NumPy's temporaries to stay in the cache
 
 
 def _checked_shape(rank: int, extents: Sequence[ir.Extent]) -> Any:
@@ -34,15 +31,14 @@ def _checked_shape(rank: int, extents: Sequence[ir.Extent]) -> Any:
     return valid_shape(extents)
 
 
-def _draws(ctx: Context, shape: ir.Node, **seeds: int) -> tuple[Stream, ir.Node]:
-    """The op's stream, and the index of each of its outputs."""
-    index = bits.numbered(_checked_shape(shape.rank, ctx.extents(shape)))
-    return Stream(ctx, index.size, **seeds), index
+def _draws(ctx: Context, shape: ir.Node, **seeds: int) -> tuple[Stream, ir.Shape]:
+    """The op's stream, and the shape of its output."""
+    extents = _checked_shape(shape.rank, ctx.extents(shape))
+    return Stream(ctx, ir.size_of(extents), **seeds), extents
 
 
-def _lower_uniform(ctx: Context, shape: ir.Node, *, dtype: DType, **seeds: int) -> ir.Node:
-    stream, index = _draws(ctx, shape, **seeds)
-    return bits.uniform(stream.words(index, bits.words_in(dtype)), dtype)
+def _uniform(stream: Stream, shape: ir.Shape, dtype: DType) -> ir.Node:
+    return bits.uniform(stream.words(bits.numbered(shape), bits.words_in(dtype)), dtype)
 
 
 def _lower_uniform_int(
@@ -50,7 +46,8 @@ def _lower_uniform_int(
 ) -> ir.Node:
     if low.rank or high.rank:
         raise ir.ShapeError("minval and maxval must be scalars")
-    stream, index = _draws(ctx, shape, **seeds)
+    stream, extents = _draws(ctx, shape, **seeds)
+    index = bits.numbered(extents)
     ordered = ir.broadcast_to(ir.apply("less", low, high), [min(index.size, 1)])
     ctx.check(ordered, lambda _, a, b: f"Need minval < maxval, got {a} >= {b}", low, high)
     words = stream.words(index, low.dtype.itemsize // 4)
@@ -65,68 +62,12 @@ def _uniform_int_shape(shape: Tensor, low: Tensor, high: Tensor, **seeds: int) -
     return shape_from_value(shape)
 
 
-def _lower_normal(ctx: Context, shape: ir.Node, *, dtype: DType, **seeds: int) -> ir.Node:
-    stream, index = _draws(ctx, shape, **seeds)
-    words = stream.words(ir.apply("shift_right", index, 1), 2 * bits.words_in(dtype))
-    is_even = ir.apply("equal", ir.apply("and", index, 1), 0)
-    return ir.cast(ir.apply("select", is_even, *bits.normal_pair(words)), dtype.numpy)
-
-
-@functools.cache
-def _normal_pair_program(words_in_pair: int) -> tuple[ir.Program, str]:
-    """The transform for the host to interpret, and the symbol for the number of pairs."""
-    pairs = ir.Guards().symbol(2)
-    words = tuple(ir.parameter("word", [pairs], np.uint32) for _ in range(words_in_pair))
-    return ir.Program(words, bits.normal_pair(words)), pairs.source
-
-
-def _normals(blocks: ir.Array, dtype: DType) -> ir.Array:
-    """The normals that each row of four words gives."""
-    columns = list(blocks.reshape(-1, 2 * bits.words_in(dtype)).T)
-    program, pairs = _normal_pair_program(len(columns))
-    pair, _ = ir.interpret(program, columns, (), {pairs: len(columns[0])})
-    return np.stack(pair, 1).reshape(len(blocks), -1)
-
-
-def _truncated_groups(stream: HostStream, blocks: ir.Array, dtype: DType) -> ir.Array:
-    """For each of `blocks`, the first normals from there on that lie within two deviations."""
-    groups = _normals(stream.blocks(blocks), dtype)
-    width = groups.shape[1]
-    short = np.flatnonzero(functools.reduce(np.logical_or, (abs(groups) >= 2).T))
-    candidates = groups[short]
-    while short.size:
-        following = _normals(stream.blocks(blocks[short] + candidates.shape[1] // width), dtype)
-        candidates = np.hstack([candidates, following])
-        inside = abs(candidates) < 2
-        kept = inside.cumsum(1)
-        full = kept[:, -1] >= width
-        chosen = inside & (kept <= width) & full[:, None]
-        groups[short[full]] = candidates[chosen].reshape(-1, width)
-        short, candidates = short[~full], candidates[~full]
-    return groups
-
-
-def _host_draws(ctx: HostContext, shape: ir.Array, **seeds: int) -> tuple[HostStream, Any]:
-    sizes = _checked_shape(shape.ndim, shape.ravel().tolist())
-    return HostStream(ctx, BLOCKS_PER_OUTPUT * prod(sizes), **seeds), sizes
-
-
-def _truncated_normal(ctx: HostContext, shape: ir.Array, *, dtype: DType, **seeds: int) -> ir.Array:
-    stream, sizes = _host_draws(ctx, shape, **seeds)
-    count, width = prod(sizes), 4 // bits.words_in(dtype)
-    groups = np.empty((-(-count // width), width), dtype.numpy)
-    for first in range(0, len(groups), _GROUPS_AT_ONCE):
-        chunk = groups[first : first + _GROUPS_AT_ONCE]
-        blocks = np.arange(first, first + len(chunk)) * (width * BLOCKS_PER_OUTPUT // 4)
-        chunk[...] = _truncated_groups(stream, blocks, dtype)
-    return groups.ravel()[:count].reshape(sizes)
-
-
 def _for_each_parameter(draw: Callable[..., Any]) -> Callable[..., ir.Array]:
     """A host op that draws `shape` samples for each parameter. An invalid one gives NaN."""
 
     def host(ctx: HostContext, shape: ir.Array, parameter: ir.Array, **attrs: Any) -> ir.Array:
-        stream, sizes = _host_draws(ctx, shape, seed=attrs["seed"], seed2=attrs["seed2"])
+        sizes = _checked_shape(shape.ndim, shape.ravel().tolist())
+        stream = HostStream(ctx, BLOCKS_PER_OUTPUT * prod(sizes), attrs["seed"], attrs["seed2"])
         valid = (parameter >= 0) & (parameter < 2.0**62)
         safe = np.where(valid, parameter, 1).astype(np.float64)
         samples = draw(stream.generator(), safe, sizes + parameter.shape)
@@ -156,22 +97,22 @@ def _samples_shape(shape: Tensor, parameter: Tensor, **attrs: Any) -> Sizes:
     return None if sizes is None or parameter.sizes is None else sizes + parameter.sizes
 
 
-def _standard(type: str, **engine: Any) -> OpDef:
+def _standard(type: str, draw: Callable[[Stream, ir.Shape, DType], ir.Node]) -> OpDef:
     return OpDef(
         type,
         inputs={"shape": "T"},
         dtypes={"T": INDICES, "dtype": FLOATS},
         output="dtype",
         shape=shape_from_value,
+        lower=lambda ctx, shape, *, dtype, **seeds: draw(*_draws(ctx, shape, **seeds), dtype),
         gradient=no_gradient,
         stateful=True,
-        **engine,
     )
 
 
-RandomUniform = _standard("RandomUniform", lower=_lower_uniform)
-RandomStandardNormal = _standard("RandomStandardNormal", lower=_lower_normal)
-TruncatedNormal = _standard("TruncatedNormal", host=_truncated_normal)
+RandomUniform = _standard("RandomUniform", _uniform)
+RandomStandardNormal = _standard("RandomStandardNormal", normals.normal)
+TruncatedNormal = _standard("TruncatedNormal", normals.truncated_normal)
 RandomUniformInt = OpDef(
     "RandomUniformInt",
     inputs={"shape": "T", "minval": "Tout", "maxval": "Tout"},
