@@ -30,6 +30,7 @@ from graphjit.ops.checks import *
 from graphjit.ops.control import *
 from graphjit.ops.gradients import *
 from graphjit.ops.initializers import *
+from graphjit.ops.iteration import *
 from graphjit.ops.linalg import *
 from graphjit.ops.math import *
 from graphjit.ops.nn.patches import *
@@ -39,6 +40,7 @@ from graphjit.ops.sparse import *
 from graphjit.ops.state import *
 from graphjit.ops.static import *
 from graphjit.ops.templates import *
+from graphjit.ops.tensor_arrays import *
 from graphjit.ops.variable_scopes import *
 from graphjit.ops.variables import *
 from graphjit.session.config import *

@@ -29,6 +29,10 @@ class InaccessibleTensorError(ValueError):
     """A tensor is used outside the subgraph that it belongs to."""
 
 
+class OperatorNotAllowedInGraphError(TypeError):
+    """Python asked a tensor for something that only its value could tell."""
+
+
 class OpError(Exception):
     """An op failed while running. `op` is the Operation, where one is to blame."""
 

@@ -33,6 +33,7 @@ class Scopes(threading.local):
         self.controls: tuple[Operation, ...] = ()
         self.devices: tuple[str | Callable[[Operation], Any], ...] = ()
         self.branch: Branch | None = None
+        self.loop: Any = None
         self.gradient_overrides: Mapping[str, Any] = {}
         self.observers: tuple[Observer, ...] = ()
 
@@ -75,6 +76,9 @@ class Graph:
         self._check_not_finalized()
         scopes = self.scopes
         op.controls, op.branch = scopes.controls, scopes.branch
+        if scopes.loop is not None:
+            op.loop = scopes.loop
+            op.loop.ops.append(op)
         if scopes.devices:
             _place(op, scopes.devices)
         if scopes.gradient_overrides and op.type in scopes.gradient_overrides:
@@ -175,7 +179,7 @@ class Graph:
 
     def is_fetchable(self, tensor_or_op: Tensor | Operation) -> bool:
         op = tensor_or_op.op if isinstance(tensor_or_op, Tensor) else tensor_or_op
-        return op.branch is None and op not in self._unfetchable
+        return op.branch is None and op.loop is None and op not in self._unfetchable
 
     def prevent_fetching(self, op: Operation) -> None:
         self._unfetchable.add(op)
@@ -251,9 +255,9 @@ class Graph:
     def control_dependencies(
         self, control_inputs: Iterable[Any] | None
     ) -> AbstractContextManager[None]:
-        """New ops run after these. None leaves all enclosing dependencies and branches."""
+        """New ops run after these. None leaves all enclosing dependencies, branches and loops."""
         if control_inputs is None:
-            return self.scopes.set(controls=(), branch=None)
+            return self.scopes.set(controls=(), branch=None, loop=None)
         ops = (*self.scopes.controls, *map(self.operation_of, control_inputs))
         return self.scopes.set(controls=tuple(dict.fromkeys(ops)))
 
@@ -317,6 +321,11 @@ def reset_default_graph() -> None:
     if stacks.graphs:
         raise AssertionError("tf.reset_default_graph() cannot clear a graph inside `as_default()`")
     _global_graph = type(_global_graph)()
+
+
+def get_global_graph() -> Graph:
+    """The default graph outside every `as_default()`."""
+    return _global_graph
 
 
 def set_global_graph(graph: Graph) -> None:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from graphjit.errors import InvalidArgumentError, OpError
+from graphjit.errors import InvalidArgumentError, OperatorNotAllowedInGraphError, OpError
 from graphjit.graph.defaults import get_default_session
 from graphjit.graph.dtypes import DType
 from graphjit.graph.shapes import Sizes, TensorShape, as_sizes, merge_sizes, show_sizes
@@ -25,6 +25,24 @@ if TYPE_CHECKING:
 __all__ = ["Operation", "Tensor"]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Reference:
+    """Equal only for the same object, which it keeps alive."""
+
+    __slots__ = ("_value",)
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def deref(self) -> Any:
+        return self._value
+
+    def __hash__(self) -> int:
+        return id(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._value is self._value
 
 
 class Operand:
@@ -50,8 +68,13 @@ class Operand:
     def get_shape(self) -> TensorShape:
         return self.shape
 
+    def ref(self) -> Reference:
+        return Reference(self)
+
     def __iter__(self) -> Iterator[Tensor]:
-        raise TypeError(f"Cannot iterate over {self!r}; use tf.unstack or tf.map_fn")
+        raise OperatorNotAllowedInGraphError(
+            f"Cannot iterate over {self!r}; use tf.unstack or tf.map_fn"
+        )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise NotImplementedError(f"{self!r} has no value for NumPy until a session runs it")
@@ -73,6 +96,8 @@ class Operand:
 
 class CompositeTensor:
     """Several tensors that are fed and fetched as one value."""
+
+    _grows = False  # its components are buffers, whose meaning no padding changes
 
     def _components(self) -> Sequence[Tensor]:
         raise NotImplementedError
@@ -119,7 +144,7 @@ class Tensor(Operand):
         return (self[row] for row in range(self.sizes[0]))
 
     def __bool__(self) -> NoReturn:
-        raise TypeError(
+        raise OperatorNotAllowedInGraphError(
             f"{self!r} has no truth value until it runs. Use `is not None` to test whether it "
             "exists, and tf.cond to branch on its value"
         )
@@ -136,13 +161,21 @@ class Tensor(Operand):
         return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name}{device})'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Branch:
     """One side of a `cond`: the subgraph of the ops that run only if `predicate` is `sense`."""
 
     predicate: Tensor
     sense: bool
     parent: Branch | None
+
+    def __eq__(self, other: object) -> bool:
+        """Written out, since `==` on predicates is an op inside a tf.function."""
+        same = isinstance(other, Branch) and other.predicate is self.predicate
+        return same and (other.sense, other.parent) == (self.sense, self.parent)  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash((self.predicate, self.sense))
 
     def chain(self) -> list[Branch]:
         """The branches that must all be taken to reach this one, outermost first."""
@@ -173,6 +206,7 @@ class Operation:
     """A node of the graph. Its `definition` says what it computes."""
 
     gradient_override: str | Callable[..., Any] | None = None
+    loop: Any = None  # the innermost Loop whose body it is part of
 
     def __init__(
         self,
@@ -213,9 +247,7 @@ class Operation:
 
     def created_at(self) -> str:
         """An op without a line of its own serves many, and names the one that is running."""
-        file, line = (self.file, self.line) if self.line else users_line()
-        source = linecache.getline(file, line).strip()
-        return f"Created at {file}:{line}" + (f": {source}" if source else "")
+        return created_at(*(self.file, self.line) if self.line else users_line())
 
     def error(self, message: str, kind: builtins.type[OpError] = InvalidArgumentError) -> OpError:
         """The exception for a failure of this op, naming it and the user's line."""
@@ -223,6 +255,11 @@ class Operation:
 
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+def created_at(file: str, line: int) -> str:
+    source = linecache.getline(file, line).strip()
+    return f"Created at {file}:{line}" + (f": {source}" if source else "")
 
 
 def users_line() -> tuple[str, int]:

@@ -38,7 +38,7 @@ def backpropagate(
             continue
         branch = nested_in(home, op.branch)
         with op.graph.scopes.set(prefix=op.graph.scope_for(op.name + "_grad"), branch=branch):
-            for x, grad in zip(op.inputs, input_gradients(op, grads), strict=False):
+            for x, grad in zip(op.inputs, input_gradients(op, grads, influenced), strict=False):
                 if grad is not None and x in influenced:
                     sums.add(x, _checked(grad, x, op), branch)
     return [sums.total(x) for x in sources]
@@ -120,7 +120,9 @@ def _gradient_function(op: Operation) -> tuple[Callable[..., Any], OpDef | None]
     return definition.gradient, definition
 
 
-def input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence[Any]:
+def input_gradients(
+    op: Operation, grads: Sequence[Gradient | None], wanted: Container[Tensor] | None = None
+) -> Sequence[Any]:
     function, definition = _gradient_function(op)
     given: list[Gradient | None] = []
     for y, grad in zip(op.outputs, grads, strict=True):
@@ -129,7 +131,10 @@ def input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> Sequence
         elif isinstance(grad, IndexedSlices) and not (definition and definition.takes_slices):
             grad = convert_to_tensor(grad)
         given.append(grad)
-    results = function(op, *given)
+    if definition and definition.takes_wanted:
+        results = function(op, *given, wanted=set(op.inputs) if wanted is None else wanted)
+    else:
+        results = function(op, *given)
     return results if isinstance(results, list | tuple) else [results]
 
 

@@ -26,7 +26,7 @@ class Statics(ir.StaticValues):
         for node in ir.postorder([root], lambda node: () if node in known else node.inputs):
             if node not in known:
                 inputs = (known[x] for x in node.inputs)
-                known[node] = node.primitive is not prim.parameter and all(inputs)
+                known[node] = node.primitive not in (prim.parameter, prim.loop) and all(inputs)
         return known[root]
 
 
@@ -78,6 +78,10 @@ class Context:
         if len(extents) != 1:
             raise ir.ShapeError(f"expected a scalar, but got shape {ir.show_shape(node.shape)}")
         return extents[0]
+
+    def bound(self, node: ir.Node) -> ir.Extent:
+        """An extent that is no less than the scalar `node`, on any trip of the loops around."""
+        return self.extent(node)
 
     def integers(self, node: ir.Node) -> tuple[int, ...]:
         """The elements of `node`, to which the program is then specialised: for axes."""

@@ -16,13 +16,14 @@ from graphjit.graph import dtypes, nest
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.scopes import control_dependencies
 from graphjit.graph.shapes import common_sizes, element_count
-from graphjit.graph.tensor import Branch, CompositeTensor, Operation, Tensor
+from graphjit.graph.tensor import Branch, CompositeTensor, Operation, Tensor, nested_in
 from graphjit.ops import array, math
 from graphjit.ops.basic import constant, identity, with_dependencies
 from graphjit.ops.checks import Assert
 from graphjit.ops.composite import composite
 from graphjit.ops.context import Context
 from graphjit.ops.definition import OpDef, convert_to_tensor
+from graphjit.ops.resizing import covering, resized, resized_like
 from graphjit.ops.slices import IndexedSlices
 
 __all__ = ["case", "cond"]
@@ -41,13 +42,25 @@ def _predicate_shape(x: Tensor) -> tuple[()]:
 
 
 def _lower_merge(
-    ctx: Context, predicate: ir.Node, if_true: ir.Node | None, if_false: ir.Node | None
+    ctx: Context, predicate: ir.Node, *sides: ir.Node | None, grows: bool = False
 ) -> ir.Node | None:
     """Either value. One is absent where its branch is known not to run."""
-    undecided = ctx.known(predicate) is None
-    if undecided and if_true and if_false and ir.equal_shapes(if_true.shape, if_false.shape):
-        return ir.apply("select", predicate, if_true, if_false)
-    return if_true if ctx.static(predicate) else if_false
+    if_true, if_false = sides
+    if ctx.known(predicate) is None and if_true and if_false:
+        if grows:
+            shape = covering(if_true, if_false)
+            if_true, if_false = resized(if_true, shape), resized(if_false, shape)
+        if ir.equal_shapes(if_true.shape, if_false.shape):
+            return ir.apply("select", predicate, if_true, if_false)
+    return sides[not ctx.static(predicate)]
+
+
+def _merge_gradient(op: Operation, grad: Any) -> list[Any]:
+    def fitted(x: Tensor) -> Tensor:
+        with inside(nested_in(x.graph.scopes.branch, x.op.branch)):
+            return resized_like(x.op, grad, x)
+
+    return [None, *(fitted(x) if op.attrs.get("grows") else grad for x in op.inputs[1:])]
 
 
 Predicate = OpDef(
@@ -60,9 +73,9 @@ Predicate = OpDef(
 Merge = OpDef(
     "Merge",
     inputs={"pred": dtypes.bool, "if_true": "T", "if_false": "T"},
-    shape=lambda predicate, a, b: common_sizes(a.sizes, b.sizes),
+    shape=lambda predicate, a, b, **attrs: common_sizes(a.sizes, b.sizes),
     lower=_lower_merge,
-    gradient=lambda op, grad: (None, grad, grad),
+    gradient=_merge_gradient,
     takes_slices=True,
     takes_absent=True,
 )
@@ -84,7 +97,9 @@ def cond(
     """The result of one function. The ops made inside the other one do not run."""
     if not (callable(true_fn) and callable(false_fn)):
         raise TypeError(f"tf.cond needs two callables, not {true_fn!r} and {false_fn!r}")
-    if isinstance(pred, bool):
+    if get_default_graph().eager:
+        return _unwrapped(true_fn() if Predicate(pred) else false_fn(), strict)
+    if isinstance(pred, bool) and not get_default_graph().tracing:
         raise TypeError("`pred` must be a tensor, not a Python bool")
     predicate = Predicate(pred, name="pred_id")
     parent = predicate.graph.scopes.branch
@@ -106,36 +121,42 @@ def _build_branch(
     """What `function` returns, and its leaves as tensors that are made in the branch."""
     with inside(branch):
         result = function()
-        if result is None:
+        if result is None and not get_default_graph().tracing:
             raise ValueError(f"The {str(branch.sense).lower()}_fn of tf.cond must return a value")
-        if not strict and type(result) in (list, tuple) and len(result) == 1:
-            result = result[0]
-        return result, [_result_of(branch, leaf) for leaf in nest.flatten(result)]
+        result = _unwrapped(result, strict)
+        return result, [result_of(branch, leaf) for leaf in nest.flatten(result)]
 
 
-def _result_of(branch: Branch, leaf: Any) -> Any:
+def _unwrapped(result: Any, strict: bool) -> Any:
+    return (
+        result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
+    )
+
+
+def result_of(branch: Branch, leaf: Any) -> Any:
     if leaf is None:
         return None
     if isinstance(leaf, Operation):
         return with_dependencies([leaf], branch.predicate)
     if isinstance(leaf, CompositeTensor):
-        return leaf._from_components([_result_of(branch, x) for x in leaf._components()])
+        return leaf._from_components([result_of(branch, x) for x in leaf._components()])
     tensor = convert_to_tensor(leaf)
     return tensor if tensor.op.branch == branch else identity(tensor)
 
 
-def merge(predicate: Tensor, if_true: Any, if_false: Any) -> Any:
+def merge(predicate: Tensor, if_true: Any, if_false: Any, **attrs: bool) -> Any:
     if if_true is None or if_false is None:
         if if_true is not if_false:
             raise ValueError("One branch of tf.cond gives None where the other gives a tensor")
         return None
     if isinstance(if_true, CompositeTensor) and type(if_true) is type(if_false):
         pairs = zip(if_true._components(), if_false._components(), strict=True)
-        return if_true._from_components([merge(predicate, a, b) for a, b in pairs])
+        attrs = {"grows": True} if if_true._grows else {}
+        return if_true._from_components([merge(predicate, a, b, **attrs) for a, b in pairs])
     if if_true.dtype.base_dtype is not if_false.dtype.base_dtype:
         types = f"{if_true.dtype.name} and {if_false.dtype.name}"
         raise ValueError(f"The branches of tf.cond must give the same types, not {types}")
-    return Merge(predicate, if_true, if_false)
+    return Merge(predicate, if_true, if_false, **attrs)
 
 
 def merge_gradients(branch: Branch, sides: Mapping[bool, Any], x: Tensor) -> Any:
@@ -146,14 +167,15 @@ def merge_gradients(branch: Branch, sides: Mapping[bool, Any], x: Tensor) -> Any
         side = Branch(branch.predicate, sense, branch.parent)
         with inside(side):
             grad = sides.get(sense)
-            if len(sparse) < len(sides):
+            # In a loop, a number of rows that depends on the branch would vary between trips.
+            if len(sparse) < len(sides) or x.graph.scopes.loop:
                 grad = array.zeros_like(x) if grad is None else convert_to_tensor(grad)
             elif grad is None:
                 rows = constant([], sparse[0].indices.dtype)
                 shape = sparse[0].dense_shape
                 shape = None if shape is None else array.shape(x, out_type=shape.dtype)
                 grad = IndexedSlices(array.gather(x, rows), rows, shape)
-            grads.append(_result_of(side, grad))
+            grads.append(result_of(side, grad))
     with inside(branch.parent):
         return merge(branch.predicate, *grads)
 
@@ -169,7 +191,8 @@ def case(
     """The result of the first function whose predicate holds, else of `default` or the last."""
     items = pred_fn_pairs.items() if isinstance(pred_fn_pairs, Mapping) else pred_fn_pairs
     pairs = [(convert_to_tensor(predicate), function) for predicate, function in items]
-    if type(pred_fn_pairs) is dict:  # TensorFlow 1 dates from before dicts had an order
+    if type(pred_fn_pairs) is dict and not get_default_graph().eager:
+        # TensorFlow 1 dates from before dicts had an order
         pairs.sort(key=lambda pair: pair[0].name)
     if not pairs and default is None:
         raise ValueError("tf.case needs a predicate or a default")

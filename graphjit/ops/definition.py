@@ -51,6 +51,7 @@ class OpDef:
     gradient: Callable[..., Any] | None = None  # gradient(op, *grads)
     takes_slices: bool = False  # its gradient can be given IndexedSlices
     takes_none: bool = False  # its gradient is given None, not zeros, for an unused output
+    takes_wanted: bool = False  # its gradient is told the inputs whose gradients are `wanted`
     stateful: bool = False  # its outputs do not follow from its inputs alone
     takes_absent: bool = False  # is lowered with None for an input that has no value
 

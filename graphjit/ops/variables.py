@@ -121,9 +121,9 @@ class Variable(Operand):
             with name_scope("Initializer"):
                 value = convert_to_tensor(value(), dtype, "initial_value")
         self.initial_value = initial = convert_to_tensor(value, dtype, "initial_value")
-        if initial.op.branch is not None:
+        if initial.op.branch is not None or initial.op.loop is not None:
             raise ValueError(
-                f"The initial value of variable '{scope[:-1]}' was made inside a tf.cond. "
+                f"The initial value of variable '{scope[:-1]}' was made inside a cond or a loop. "
                 "Pass a function that makes it"
             )
         if shape is not None:

@@ -29,10 +29,13 @@ class Choice:
 
 
 def outline_branches(
-    program: ir.Program, choices: dict[ir.Node, Choice], branches: Mapping[str, Branch | None]
+    program: ir.Program,
+    choices: dict[ir.Node, Choice],
+    branches: Mapping[str, Branch | None],
+    scope: Branch | None,
 ) -> ir.Program:
-    """`branches` gives, for the name of each op, the branch that it is in."""
-    return _Outliner(choices, branches).outline(program, None)
+    """`branches` gives the branch of each op, by name, and `scope` that of the whole program."""
+    return _Outliner(choices, branches).outline(program, scope) if choices else program
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,8 @@ class _Outliner:
             def is_inside(node: ir.Node, condition: object = condition) -> bool:
                 if not node.inputs:
                     return node.primitive is not prim.parameter
+                if node.primitive is prim.result:  # a loop in a branch not taken makes no trips
+                    return False
                 owner = self._owner(node)
                 return owner is not None and condition in owner.conditions
 

@@ -21,7 +21,7 @@ from graphjit.session.tasks import Flow, Task
 Budget: TypeAlias = tuple[float, int]  # the most nodes, and work, not worth compiling
 
 _COPYING = (prim.parameter, prim.constant, prim.extent, prim.reshape)
-_NOTHING = (0, 0)
+NOTHING = (0, 0)
 _SMALL = (400, 1_000_000)  # a hundred such runs take less time than compiling one
 _ONCE = (math.inf, 1_000_000_000)
 
@@ -30,7 +30,7 @@ def interpreter_budget(flow: Flow, fed: Sequence[Tensor]) -> Budget:
     writers = [task for task in flow.tasks if task.writes]
     if writers and all(is_initializer(task.op) for task in writers):
         return _ONCE
-    return _NOTHING if fed or writers or any(map(_brings_data, flow.tasks)) else _SMALL
+    return NOTHING if fed or writers or any(map(_brings_data, flow.tasks)) else _SMALL
 
 
 def _brings_data(task: Task) -> bool:
@@ -59,6 +59,8 @@ def work_of(node: ir.Node) -> int:
     """Roughly, how many simple operations on one element it takes to compute `node`."""
     if node.primitive in (*_COPYING, prim.view):
         return 0
+    if node.primitive is prim.loop:
+        return _ONCE[1] + 1  # there is no telling, and only a compiled one can be interrupted
     size = ir.first_value(node.size)
     if node.primitive is prim.elementwise:
         return size * FUNCTIONS[node.params["function"]].cost

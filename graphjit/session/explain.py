@@ -15,7 +15,7 @@ from graphjit.runtime.explanation import Explanation
 from graphjit.session.engine import holds_text, is_interpreted
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
 from graphjit.session.plan import Plan
-from graphjit.session.stages import Stage, split, tensor_of
+from graphjit.session.stages import Stage, tensor_of
 from graphjit.session.store import Store
 from graphjit.session.tasks import Value
 
@@ -61,13 +61,16 @@ def _stages(
             values.update((y, _stand_in(y, s)) for y, s in shapes.items() if s is not None)
             yield f"{op.type} {op.name!r}, in Python", None
             continue
+        if stage.is_loop:
+            yield f"the loop {stage.tasks[0].op.name!r}, whose program depends on its run", None
+            return
         specialised: set[Value] = set()
         lowered = None
         try:
             if all(x in values for x in stage.inputs):
                 lowered = lower(stage, [values[x] for x in stage.inputs], specialised, shape_of)
         except SplitNeeded as need:
-            pending += split(stage, need.values)[::-1]
+            pending += need.stages[::-1]
             continue
         except OpError:
             if specialised <= set(plan.fed):

@@ -122,8 +122,9 @@ class Plan:
         return None if array is None else owned(array)
 
     def program_runners(self) -> Iterator[ProgramRunner]:
-        pending = [runner for runner in self._runners if isinstance(runner, ProgramRunner)]
+        pending: list[Any] = list(self._runners)
         while pending:
             runner = pending.pop()
-            pending += runner.parts or ()
-            yield runner
+            pending += getattr(runner, "parts", None) or ()
+            if isinstance(runner, ProgramRunner):
+                yield runner

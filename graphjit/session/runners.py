@@ -22,7 +22,7 @@ from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
 from graphjit.session.patterns import Arrays, contents
-from graphjit.session.stages import Stage, split, tensor_of
+from graphjit.session.stages import Stage, tensor_of
 from graphjit.session.store import Store
 from graphjit.session.tasks import Value
 
@@ -71,7 +71,7 @@ class ProgramRunner:
     ) -> None:
         self.stage, self._budget, self._shared = stage, budget, shared
         self._fetches = fetches  # for the records of its executables
-        self.parts: tuple[ProgramRunner, ProgramRunner] | None = None  # once it has been split
+        self.parts: tuple[Any, ...] | None = None  # once it has been split
         self.programs: Lru[int, tuple[Lowered, Executable | None]] = Lru(_PROGRAMS_A_STAGE)
         self._bindings: Lru[Hashable, Binding] = Lru(_STEPS_A_STAGE)
         self._specialised: set[Value] = set()
@@ -112,12 +112,15 @@ class ProgramRunner:
             try:
                 binding = self._bind(*self._program_for(arrays), arrays, keys, single)
             except SplitNeeded as need:
-                first, second = split(self.stage, need.values)
-                self.parts = self.parts or (self._part(first), self._part(second))
+                self.parts = self.parts or tuple(map(self._part, need.stages))
                 return None
             return self._bindings.keep(self._key(arrays, keys, single), binding)
 
-    def _part(self, stage: Stage) -> ProgramRunner:
+    def _part(self, stage: Stage) -> Any:
+        if stage.is_loop:
+            from graphjit.session.loop_runner import LoopRunner  # which is made of these runners
+
+            return LoopRunner(stage, self._shared)
         return ProgramRunner(stage, self._budget, self._shared, self._fetches)
 
     def _key(self, arrays: Any, keys: Hashable, single: bool) -> Hashable:

@@ -24,6 +24,9 @@ class Stage:
     outputs: list[Value | None] = field(default_factory=list)
     commits: list[Version] = field(default_factory=list)
     splits: int = 0  # how many led to it
+    is_loop: bool = False  # its one task is a loop that could not be lowered among the others
+    # Of such a loop: inputs that give the rows of a buffer, and outputs that tell the rows needed.
+    capacities: list[Tensor] = field(default_factory=list)
 
     @property
     def is_host(self) -> bool:
@@ -32,6 +35,10 @@ class Stage:
 
 def tensor_of(value: Value) -> Tensor:
     return value if isinstance(value, Tensor) else value.variable.outputs[0]
+
+
+def name_of(value: Value) -> str:
+    return value.name if isinstance(value, Tensor) else value.variable.name
 
 
 def dtype_of(value: Value) -> DType:
@@ -50,10 +57,10 @@ def is_text(value: Value) -> bool:
     return dtype_of(value).numpy.kind == "O"
 
 
-def stages_of(flow: Flow, fed: Sequence[Tensor]) -> list[Stage]:
+def stages_of(flow: Flow, fed: Sequence[Value]) -> list[Stage]:
     """Host ops run as early as they can, and all else as late, which keeps it in one program."""
     given, wanted = set(fed), [x for x in flow.results if x is not None]
-    apart = {task for task in flow.tasks if _runs_apart(task, given)}
+    apart = {task for task in flow.tasks if runs_apart(task, given)}
     if not apart and not any(map(is_text, [*fed, *wanted])):
         return [Stage(flow.tasks, list(fed), flow.results, flow.commits)]
     # Level n is a program, and then the ops that run apart from it.
@@ -97,11 +104,24 @@ def split(stage: Stage, needed: Iterable[Value]) -> tuple[Stage, Stage]:
     return first, second
 
 
-def _runs_apart(task: Task, fed: Collection[Tensor]) -> bool:
+def set_apart(stage: Stage, loop: Task) -> list[Stage]:
+    """Stages for what comes before a loop, for the loop, and for the rest."""
+    members = set(stage.tasks)
+    early = set(ir.postorder([loop], lambda task: (x for x in task.after if x in members)))
+    before = Stage([task for task in stage.tasks if task in early and task is not loop])
+    rest = Stage(
+        [task for task in stage.tasks if task not in early], [], stage.outputs, stage.commits
+    )
+    stages = [before, Stage([loop], is_loop=True), rest]
+    _connect(stages, set(stage.inputs), [])
+    return stages if _does_work(before) else stages[1:]
+
+
+def runs_apart(task: Task, fed: Collection[Value]) -> bool:
     """Host ops do, and so do ops on strings, which would keep a program from being compiled."""
     definition = task.op.definition
     computed = [x for x in task.inputs if x in fed or not is_constant(x)]
-    texts = definition is not Const and any(map(is_text, [*computed, *task.op.outputs]))
+    texts = definition is not Const and any(map(is_text, [*computed, *task.outputs]))
     return definition.host is not None or texts
 
 
@@ -111,7 +131,7 @@ def _does_work(stage: Stage) -> bool:
 
 def _made_by(task: Task) -> list[Value]:
     """Constants aside: each stage that uses one has its own."""
-    return [] if task.op.definition is Const else [*task.op.outputs, *task.writes.values()]
+    return [] if task.op.definition is Const else [*task.outputs, *task.writes.values()]
 
 
 def _connect(stages: Sequence[Stage], given: Collection[Value], wanted: Iterable[Value]) -> None:

@@ -10,10 +10,6 @@ import graphjit as tf
 # Cases whose ops do not exist yet. One that starts to pass fails until it leaves this list.
 NOT_BUILT = [
     "eager/*",
-    "flow/while_*",
-    "flow/scan_and_folds",
-    "flow/map_fn",
-    "flow/tensor_array",
     "flow/dynamic_rnn_*",
     "flow/py_func_*",
     "flow/strings",
