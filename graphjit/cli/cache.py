@@ -92,7 +92,7 @@ def show(id: str, ir: bool, source: bool, asm: bool, html: Path | None, json: bo
         raise click.UsageError("--json and --html cannot be used together.")
     listed = catalogue.find(id)
     details = listed.details()
-    makers = {"ir": (ir, lambda d: d["ir"]), "source": (source, _source), "asm": (asm, _assembly)}
+    makers = {"ir": (ir, _ir), "source": (source, _source), "asm": (asm, _assembly)}
     texts = {name: make(details) for name, (wanted, make) in makers.items() if wanted}
     if json:
         plan = {"ops": details["ops"], "kernels": details["kernels"]}
@@ -123,6 +123,10 @@ def _print_overview(listed: catalogue.Listed, details: records.Details) -> None:
         for each in details["kernels"]
     ]
     output.print_table(("chain", "kernel", "loops", "ops"), rows, ("chain",))
+
+
+def _ir(details: records.Details) -> str:
+    return details["ir"]
 
 
 def _source(details: records.Details) -> str:

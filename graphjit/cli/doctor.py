@@ -12,6 +12,7 @@ from functools import partial
 from importlib import metadata
 from typing import Literal, NamedTuple
 
+from graphjit.cli import import_api
 from graphjit.cli.output import counted, show_bytes
 from graphjit.runtime import disk_cache
 from graphjit.runtime.threads import usable_threads
@@ -96,6 +97,7 @@ def _threads() -> Outcome:
 
 
 def _gpu() -> Outcome:
+    import_api()
     from graphjit.session.config import ConfigProto, devices_of
 
     if used := [each.name for each in devices_of(ConfigProto()) if each.device_type == "GPU"]:

@@ -7,7 +7,7 @@ from typing import NoReturn, TextIO
 
 import click
 
-from graphjit.cli import output
+from graphjit.cli import import_api, output
 from graphjit.cli.cache import cache
 from graphjit.cli.options import as_json
 
@@ -48,6 +48,7 @@ def run(
 
     All that follows SCRIPT is passed to it.
     """
+    import_api()
     from graphjit.cli.profile import profiling
     from graphjit.cli.scripts import run_script
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -38,15 +37,16 @@ def run_script(script: str, args: Sequence[str], check_numerics: bool) -> str | 
     except BaseException as error:
         frames = error.__traceback__ and error.__traceback__.tb_next
         if isinstance(error, OpError):  # its message says more than our own frames do
-            frames = _users_frames(frames)
+            _drop_our_frames(frames)
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
     return 0
 
 
-def _users_frames(frames: TracebackType | None) -> TracebackType | None:
-    kept = None
-    for frame, line in reversed(list(traceback.walk_tb(frames))):
-        if not frame.f_code.co_filename.startswith(PACKAGE):
-            kept = TracebackType(kept, frame, -1, line)
-    return kept
+def _drop_our_frames(frames: TracebackType | None) -> None:
+    """Ends the traceback where it first enters graphjit."""
+    last = frames
+    while last and last.tb_next:
+        if last.tb_next.tb_frame.f_code.co_filename.startswith(PACKAGE):
+            last.tb_next = None
+        last = last.tb_next

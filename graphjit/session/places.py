@@ -6,10 +6,9 @@ import contextlib
 import linecache
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from graphjit.graph.graph import Graph
 from graphjit.graph.tensor import Operation
 
 _IN_GRADIENT = r"(?:^|/)gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/"
@@ -37,9 +36,5 @@ def place_of(op: Operation) -> Place:
     return Place(op.file, op.line, False)
 
 
-def places_of(graph: Graph, names: Iterable[str]) -> list[str]:
-    places = {}
-    for name in names:
-        with contextlib.suppress(KeyError, ValueError):
-            places[str(place_of(graph.get_operation_by_name(name)))] = None
-    return list(places)
+def places_of(ops: Mapping[str, Operation], names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(str(place_of(ops[name])) for name in names if name in ops))

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib.util
 import math
 import os
 import sys
 import time
 from collections.abc import Sequence
 from functools import cache, partial
+from pathlib import Path
 
 import llvmlite
 import numpy as np
@@ -43,11 +45,12 @@ def make_executable(
     began = time.perf_counter()
     executable = Executable(lowered.program)
     seconds = time.perf_counter() - began
-    _Recorder(executable, lowered, stage, arrays, fetches).record(seconds)
+    recorder = _Recorder(executable, lowered, stage, arrays, fetches)
+    recorder.record(seconds)
     if profile := Profile.active:
         profile.compile_seconds += seconds
-        places = partial(places_of, stage.tasks[0].op.graph) if stage.tasks else lambda _: []
-        executable.detour = profile.detour(executable.loaded, places)
+        ops = {op.name: op for op in recorder.ops}
+        executable.detour = profile.detour(executable.loaded, partial(places_of, ops))
     return executable
 
 
@@ -186,14 +189,20 @@ def _size_on_disk(kernel_name: str) -> int:
     return 0
 
 
+def _numba_version() -> str:
+    """From the name of its metadata: `importlib.metadata` would double the time of a warm start."""
+    spec = importlib.util.find_spec("numba")
+    assert spec is not None and spec.origin is not None
+    found = Path(spec.origin).parent.parent.glob("numba-*-info")
+    return next((path.stem.split("-")[1] for path in found), "unknown")
+
+
 @cache
 def _toolchain() -> dict[str, str]:
     """From the particular to the general: the last changes with any of the others."""
-    from importlib.metadata import version
-
     machine = host_machine()
     return {
-        "Numba": version("numba"),
+        "Numba": _numba_version(),
         "llvmlite": llvmlite.__version__,
         "The CPU": machine.cpu,
         "The set of CPU features": _digest(machine.features)[:8],
