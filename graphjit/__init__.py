@@ -1,6 +1,8 @@
 """A JIT compiler for TensorFlow 1 graphs."""
 
 from graphjit import bitwise as bitwise
+from graphjit import debugging as debugging
+from graphjit import compat as compat
 from graphjit import dtypes as dtypes
 from graphjit import errors as errors
 from graphjit import initializers as initializers
@@ -13,8 +15,10 @@ from graphjit import metrics as metrics
 from graphjit import nn as nn
 from graphjit import random as random
 from graphjit import sparse as sparse
+from graphjit import strings as strings
 from graphjit import train as train
 from graphjit.alias import *
+from graphjit.eager import *
 from graphjit.errors import OpError as OpError
 from graphjit.graph import nest as nest
 from graphjit.graph.defaults import *
@@ -24,8 +28,11 @@ from graphjit.graph.graph import *
 from graphjit.graph.scopes import *
 from graphjit.graph.shapes import *
 from graphjit.graph.tensor import *
+from graphjit.lazy import on_first_use as _on_first_use
 from graphjit.ops.array import *
+from graphjit.ops.assertions import *
 from graphjit.ops.basic import *
+from graphjit.ops.callbacks import *
 from graphjit.ops.checks import *
 from graphjit.ops.control import *
 from graphjit.ops.gradients import *
@@ -39,6 +46,7 @@ from graphjit.ops.slices import *
 from graphjit.ops.sparse import *
 from graphjit.ops.state import *
 from graphjit.ops.static import *
+from graphjit.ops.strings import *
 from graphjit.ops.templates import *
 from graphjit.ops.tensor_arrays import *
 from graphjit.ops.variable_scopes import *
@@ -47,3 +55,16 @@ from graphjit.session.config import *
 from graphjit.session.session import *
 
 __version__ = "0.1.0"
+
+__getattr__, __dir__ = _on_first_use(
+    globals(),
+    {
+        "data": "=data",
+        "formats.freezing": "=graph_util import_graph_def",
+        "formats.messages": "AttrValue Event GraphDef HistogramProto LogMessage MetaGraphDef "
+        "NameAttrList NodeDef SessionLog Summary SummaryMetadata",
+        "formats.tensors": "make_ndarray make_tensor_proto",
+        "io": "=io",
+        "summary": "=summary",
+    },
+)

@@ -121,6 +121,20 @@ class Graph:
         """For a random op that has no seed of its own."""
         return next(self._op_seeds)
 
+    @contextmanager
+    def own_op_seeds(self) -> Iterator[None]:
+        """Numbers random ops from 0, as TensorFlow does in a function, which has its own graph."""
+        outer, self._op_seeds = self._op_seeds, itertools.count()
+        try:
+            yield
+        finally:
+            self._op_seeds = outer
+
+    def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
+        from graphjit.formats.exporting import graph_def_of  # it imports protobuf
+
+        return graph_def_of(self, add_shapes)
+
     def finalize(self) -> None:
         self.finalized = True
 
@@ -230,6 +244,10 @@ class Graph:
             if suffix:
                 counts[f"{key}_{suffix}"] = 1
         return f"{name}_{suffix}" if suffix else name
+
+    def reserve_name(self, name: str) -> None:
+        """Keeps new ops and scopes from a name that was given outright."""
+        self._name_counts.setdefault(name.lower(), 1)
 
     def scope_for(self, name: str | None) -> str:
         """The prefix of a new name scope. A name that ends in a slash is one already."""

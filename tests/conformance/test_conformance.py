@@ -9,13 +9,7 @@ import graphjit as tf
 
 # Cases whose ops do not exist yet. One that starts to pass fails until it leaves this list.
 NOT_BUILT = [
-    "eager/*",
     "flow/dynamic_rnn_*",
-    "flow/py_func_*",
-    "flow/strings",
-    "process/endless_loop_obeys_timeout",
-    "train/saver_*",
-    "train/summaries_round_trip",
 ]
 SECONDS = 120
 
