@@ -377,6 +377,16 @@ class RandomGraph:
         branches = (lambda: small(x.tensor * other), lambda: other)
         return Value(tf.cond(self.like((), tf.int32) > 0, *branches), x.shape)
 
+    def add_loop(self, x):
+        """Its two values change places, and part of its body is the same on every trip."""
+        other, trips = self.like(x.shape, x.dtype), self.like((), tf.int32)
+
+        def body(count, first, second):
+            return count + 1, second, small(first * second + tf.maximum(x.tensor, other))
+
+        start = [0, *[tf.identity(x.tensor)] * 2]
+        return Value(tf.while_loop(lambda count, *_: count < trips, body, start)[2], x.shape)
+
 
 def assert_close(got, wanted):
     if wanted is None:
