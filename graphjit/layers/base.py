@@ -126,7 +126,7 @@ class Layer:
             known = len(variables)
             weight = get_variable(name, shape, dtype or self.dtype, initializer, **options)
             if regularizer and len(variables) > known:  # a shared weight is penalised once
-                with name_scope(f"{name}/Regularizer"):
+                with weight.graph.control_dependencies(None), name_scope(f"{name}/Regularizer"):
                     self.add_loss(regularizer(weight))
         self._weights[weight] = trainable and getattr(weight, "trainable", True)
         return weight

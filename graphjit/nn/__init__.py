@@ -1,5 +1,6 @@
 """tf.nn: activations, convolutions, pooling, normalisation and losses."""
 
+from graphjit.lazy import on_first_use as _on_first_use
 from graphjit.nn.composites import *
 from graphjit.nn.convolutions import *
 from graphjit.nn.dilating import *
@@ -16,3 +17,12 @@ from graphjit.ops.math import tanh as tanh
 from graphjit.ops.math import top_k as top_k
 from graphjit.ops.nn.activations import *
 from graphjit.ops.nn.softmax import *
+
+# Cells are layers, and layers are made of what is above.
+__getattr__, __dir__ = _on_first_use(
+    globals(),
+    {
+        "nn.recurrent": "bidirectional_dynamic_rnn dynamic_rnn static_bidirectional_rnn static_rnn",
+        "nn.rnn_cell": "=rnn_cell",
+    },
+)

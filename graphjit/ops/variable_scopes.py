@@ -271,7 +271,7 @@ def _find_or_create(
         raise NotImplementedError(f"`partitioner`: variable {name} cannot be partitioned")
     if shape is not None and initializer is not None and not callable(initializer):
         raise ValueError(f"The initializer of {name} is a value, so do not give a shape too")
-    if name in variables:
+    if name in variables and (reuse or not get_default_graph().eager):
         return _reused(variables[name], name, TensorShape(shape), dtype, reuse)
     if reuse is True:
         raise ValueError(
@@ -287,7 +287,7 @@ def _find_or_create(
         **options,
     )
     if regularizer:
-        with name_scope(f"{name}/Regularizer/"):
+        with variable.graph.control_dependencies(None), name_scope(f"{name}/Regularizer/"):
             if (loss := regularizer(variable)) is not None:
                 add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
     return variable

@@ -9,7 +9,6 @@ import graphjit as tf
 
 # Cases whose ops do not exist yet. One that starts to pass fails until it leaves this list.
 NOT_BUILT = [
-    "flow/dynamic_rnn_*",
 ]
 SECONDS = 120
 
