@@ -186,3 +186,14 @@ def test_a_concatenation_hoisted_from_a_loop_is_whole_before_it_starts():
     last = ir.loop(ir.Program((inner,), (), (), (go, total), updates), first, [a])[1][1]
     (result,) = run_compiled(Executable(ir.Program((a,), (last,))), [np.float32([1, 2, 3])], [], {})
     assert result.tolist() == [2, 3, 4, 0, -1, -2, 2, 3, 4]
+
+
+def test_many_readers_of_many_pieces_need_few_edges():
+    x = ir.parameter("x", (200, 2), "float32")
+    pieces = [ir.apply("negative", ir.narrow(x, 0, n, 1)) for n in range(200)]
+    joined = ir.concat(pieces, 0)
+    outputs = [ir.reduce("add", ir.narrow(joined, 0, n, 2), [0]) for n in range(199)]
+    assert sum(len(each.after) for each in statements(plan_of(outputs, [x]))) < 5000
+    value = np.arange(400, dtype=np.float32).reshape(200, 2)
+    results = run_compiled(Executable(ir.Program((x,), tuple(outputs))), [value], [], {})
+    np.testing.assert_array_equal(results, -value[1:] - value[:-1])

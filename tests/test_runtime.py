@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 
 import numpy as np
@@ -14,6 +15,7 @@ from random_programs import run_compiled
 import graphjit as tf
 from graphjit import ir
 from graphjit.codegen.host import host_machine
+from graphjit.codegen.workers import compile_kernels
 from graphjit.runtime import disk_cache
 from graphjit.runtime.calling import Feed, Signature
 from graphjit.runtime.executable import Executable, allocate
@@ -209,3 +211,34 @@ def test_more_than_two_to_the_31_elements():
     count = ir.Guards().symbol(2**31 + 5)
     program = ir.Program((), (ir.reduce("maximum", ir.iota(count, "int64"), [0]),))
     assert run_compiled(Executable(program), [], [], {"n0": 2**31 + 5}) == [2**31 + 4]
+
+
+def test_thousands_of_feeds_and_fetches_fit_a_small_stack():
+    xs, results = [tf.placeholder(tf.float32, []) for _ in range(6000)], []
+    sess, feeds, fetches = tf.Session(), dict.fromkeys(xs, 1.0), [-x for x in xs]
+    sess.run(fetches, feeds)
+    usual = threading.stack_size(128 << 10)
+    try:
+        thread = threading.Thread(target=lambda: results.extend(sess.run(fetches, feeds)))
+        thread.start()
+    finally:
+        threading.stack_size(usual)
+    thread.join()
+    assert results == [-1] * 6000
+
+
+def test_a_large_result_is_reused_only_once_every_view_of_it_is_gone():
+    x, sess = tf.placeholder(tf.float32, []), tf.Session()
+    y = tf.fill([100_000], x)
+    kept = [sess.run(y, {x: n})[5:][::2] for n in range(40)]
+    assert [(part.min(), part.max()) for part in kept] == [(n, n) for n in range(40)]
+    assert len({sess.run(y, {x: 0}).ctypes.data for _ in range(10)}) == 1
+
+
+def test_kernels_are_compiled_here_when_a_worker_dies(monkeypatch, tmp_path):
+    (failing := tmp_path / "python").write_text("#!/bin/sh\necho nonsense; exit 1\n")
+    failing.chmod(0o700)
+    monkeypatch.setattr(sys, "executable", str(failing))
+    texts = {f"k{n}": f"@njit\ndef k{n}(lo, hi):\n    return lo + {n}\n" for n in range(12)}
+    codes = dict(compile_kernels(texts, cores=2))
+    assert codes.keys() == texts.keys() and all(name.encode() in codes[name] for name in codes)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from graphjit.ir.extents import Extent, Shape
 from graphjit.ir.functions import FUNCTIONS
 from graphjit.ir.node import Array, DType
@@ -37,6 +39,9 @@ class Buffer:
 
     def and_wholes(self) -> list[Buffer]:
         return [self, *self.within.and_wholes()] if self.within else [self]
+
+
+STATUS = Buffer(np.dtype(np.int64), 1, "status")  # a store of false to it ends the run
 
 
 @dataclass(frozen=True, slots=True)

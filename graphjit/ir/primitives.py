@@ -100,7 +100,7 @@ def pad(shape: Dims, dtype: DType, x: Array, fill: Array, *, before: Dims) -> An
 
 
 @primitive
-def concat(shape: Dims, dtype: DType, *pieces: Array, axis: int) -> Any:
+def concat(shape: Dims, dtype: DType, *pieces: Array, axis: int, starts: Dims) -> Any:
     return np.concatenate(pieces, axis)
 
 

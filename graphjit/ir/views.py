@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from graphjit.ir import primitives as prim
 from graphjit.ir.extents import Extent, Shape, equal, equal_shapes, show_shape, size_of
@@ -116,8 +117,9 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
             raise ShapeError(f"cannot join {shapes} along axis {axis}")
     if len(pieces) == 1:
         return first
-    shape = replace(first.shape, axis, sum(piece.shape[axis] for piece in pieces))
-    return prim.concat(shape, first.dtype, *pieces, axis=axis)
+    *starts, length = 0, *accumulate(piece.shape[axis] for piece in pieces)
+    shape = replace(first.shape, axis, length)
+    return prim.concat(shape, first.dtype, *pieces, axis=axis, starts=tuple(starts))
 
 
 def stack(pieces: Sequence[Node], axis: int = 0) -> Node:

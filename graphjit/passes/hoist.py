@@ -15,7 +15,8 @@ def hoist_invariants(steps: list[Step], carried: list[Buffer], outside: Writer) 
         settled = True
         for step in steps:
             touched = (buffer.storage for buffer in (*buffers_read(step), *buffers_written(step)))
-            if step not in staying and (is_check(step) or not changing.isdisjoint(touched)):
+            held_back = is_check(step) or not staying.isdisjoint(step.after)
+            if step not in staying and (held_back or not changing.isdisjoint(touched)):
                 staying.add(step)
                 changing.update(buffer.storage for buffer in buffers_written(step))
                 settled = False

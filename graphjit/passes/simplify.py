@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from typing import Any
 
 import numpy as np
@@ -116,13 +117,13 @@ def pick_from_concat(node: Node) -> Node | None:
     first = start[along]
     if not all(isinstance(n, int) for n in (first, *spans, joined.shape[along])):
         return None
-    for piece in joined.inputs:
-        low, high = (first + sum(bound(span, 0) for span in spans) for bound in (min, max))
-        if low >= 0 and high < piece.shape[along]:
-            corner = (*start[:along], first, *start[along + 1 :])
-            return ir.view(piece, node.shape, node.params["moves"], corner)
-        first -= piece.shape[along]
-    return None
+    low, high = (first + sum(bound(span, 0) for span in spans) for bound in (min, max))
+    position = bisect_right(joined.params["starts"], low) - 1
+    piece, before = joined.inputs[position], joined.params["starts"][position]
+    if high - before >= piece.shape[along]:
+        return None
+    corner = (*start[:along], first - before, *start[along + 1 :])
+    return ir.view(piece, node.shape, node.params["moves"], corner)
 
 
 @simplify.on(prim.reshape)
@@ -159,9 +160,14 @@ def _splitting_moves(old: Shape, new: Shape) -> Moves | None:
 
 @simplify.on(prim.concat)
 def drop_empty_pieces(node: Node) -> Node | None:
-    axis = node.params["axis"]
-    pieces = [piece for piece in node.inputs if piece.shape[axis] != 0]
-    return node.with_inputs(pieces) if len(pieces) > 1 else ir.broadcast_to(pieces[0], node.shape)
+    axis, starts = node.params["axis"], node.params["starts"]
+    kept = [n for n, piece in enumerate(node.inputs) if piece.shape[axis] != 0]
+    if len(kept) == len(starts):
+        return None
+    pieces, starts = ([items[n] for n in kept] for items in (node.inputs, starts))
+    if len(kept) == 1:
+        return ir.view(pieces[0], node.shape, tuple(((n, 1),) for n in range(node.rank)))
+    return prim.concat(node.shape, node.dtype, *pieces, axis=axis, starts=tuple(starts))
 
 
 @simplify.on(prim.pad)

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 
-import numpy as np
-
-from graphjit.ir import Extent, Node, Program, Shape
+from graphjit.ir import Node, Program, Shape
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import Apply, Branch, Buffer, Expression, Inside, Loop, Role, Scalar, Step
+from graphjit.ir.loops import (
+    STATUS,
+    Apply,
+    Branch,
+    Buffer,
+    Expression,
+    Inside,
+    Loop,
+    Role,
+    Scalar,
+    Step,
+)
 from graphjit.ir.machine import Machine
 from graphjit.passes.contraction import write_contraction
 from graphjit.passes.expressions import Location, Reader
@@ -25,8 +33,6 @@ from graphjit.passes.storage import (
     without_unit_axes,
 )
 from graphjit.passes.writer import Writer
-
-STATUS = Buffer(np.dtype(np.int64), 1, "status")
 
 
 def make_statements(program: Program, machine: Machine) -> list[Step]:
@@ -59,7 +65,6 @@ class Builder:
         stored = nodes_to_store(program, nodes)
         self._pieces = pieces_stored_in_place(nodes, stored)
         self._homes: dict[Node, Location] = {}
-        self._starts: dict[Node, list[Extent]] = {}
         for node in nodes:
             if node.primitive is prim.view and node.inputs[0] in self.locations:
                 self.locations[node] = self.locations[node.inputs[0]].viewed(**node.params)
@@ -137,11 +142,8 @@ class Builder:
 
     def _place_of_piece(self, joined: Node, position: int) -> Location:
         home, axis = self._home(joined), joined.params["axis"]
-        if joined not in self._starts:
-            self._starts[joined] = [0, *accumulate(piece.shape[axis] for piece in joined.inputs)]
-        return replace(
-            home, offset=home.offset + self._starts[joined][position] * home.strides[axis]
-        )
+        start = joined.params["starts"][position]
+        return replace(home, offset=home.offset + start * home.strides[axis])
 
     def _reduce(self, node: Node) -> Location:
         (x,), into = node.inputs, _fresh(node)

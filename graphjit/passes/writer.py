@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from graphjit import ir
 from graphjit.ir import Shape
 from graphjit.ir.extents import strides_of, typical
-from graphjit.ir.loops import Apply, Buffer, Expression, Index, Load, Statement, Step, Tile
+from graphjit.ir.loops import (
+    STATUS,
+    Apply,
+    Branch,
+    Buffer,
+    Expression,
+    Index,
+    Load,
+    Statement,
+    Step,
+    Tile,
+)
 from graphjit.ir.machine import Machine
 from graphjit.passes.dependence import buffers_read, buffers_written
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.rows import choose_row
 
+MOST_EDGES = 4096
 SMALLEST_TRANSPOSED = 8  # below this extent, gathering single elements is as quick
 
 
@@ -23,6 +35,8 @@ class Writer:
         self.machine = machine
         self.steps: list[Step] = []
         self.writers: dict[Buffer, list[Step]] = defaultdict(list)
+        self._latest: dict[Buffer, list[Step]] = defaultdict(list)  # these stand for the rest
+        self._edges: Counter[Buffer] = Counter()
         self.copies: dict[Hashable, Buffer] = {}  # of operands, in the layouts that tiles want
         self._part_counts = part_counts or ir.Guards()  # symbols, given values with the blocks
 
@@ -30,11 +44,22 @@ class Writer:
         return Writer(self.machine, self._part_counts)
 
     def add(self, step: Step) -> None:
-        step.after += (each for buffer in buffers_read(step) for each in self.writers[buffer])
+        step.after += (each for buffer in buffers_read(step) for each in self._to_follow(buffer))
         self.steps.append(step)
         for written in buffers_written(step):
             for buffer in written.and_wholes():
                 self.writers[buffer].append(step)
+                self._latest[buffer].append(step)
+
+    def _to_follow(self, buffer: Buffer) -> list[Step]:
+        """Many readers of a buffer with many writers follow one barrier, not each writer."""
+        latest = self._latest[buffer]
+        self._edges[buffer] += len(latest) - 1
+        if self._edges[buffer] > MOST_EDGES and len(latest) > 1:
+            barrier = Branch(STATUS, ([], []), [], after=latest)
+            self.steps.append(barrier)
+            self._latest[buffer] = [barrier]
+        return self._latest[buffer]
 
     def assign(self, reader: Reader, into: Location, value: Expression) -> None:
         self._store(
@@ -48,11 +73,13 @@ class Writer:
         self, reader: Reader, target: Load, value: Expression, ordered: tuple[int, ...]
     ) -> None:
         """Changes part of a buffer, after all that wrote to it so far."""
-        shape, earlier = reader.space.shape, list(self.writers[target.buffer])
+        shape, earlier = reader.space.shape, list(self._latest[target.buffer])
         row = None if target.index.lookups else choose_row(shape, barred=ordered)
         origins = tuple(reader.origins)
         value = self._transposed_first(value, shape, origins, besides=target.buffer)
         self.add(Statement(shape, target, value, origins, earlier, ordered=ordered, row=row))
+        if row is None:  # it runs whole, so whatever follows it follows the earlier writers too
+            self._latest[target.buffer] = [self.steps[-1]]
 
     def fold(
         self,

@@ -20,7 +20,7 @@ from graphjit.runtime.threads import usable_threads
 
 PACKAGE = Path(__file__).parent.parent
 # Machine code depends on these as much as on a kernel's own text.
-TOOLCHAIN_SOURCES = ("codegen/**/*.py", "runtime/native/*.py", "runtime/layout.py")
+TOOLCHAIN_SOURCES = ("codegen/**/*.py", "ir/*.py", "runtime/native/*.py", "runtime/layout.py")
 
 _addresses: dict[str, int] = {}
 _lock = threading.RLock()

@@ -117,6 +117,7 @@ class TaskTable:
         calls: list[int] = []
         for kernel in chain.kernels:
             source, function = self._loaded.kernels[kernel]
+            assert len(source.arguments) + 2 <= at.MOST_ARGUMENTS  # fusion keeps far below it
             partial = [each.target.buffer for each in kernel.body if each.parts is not None]
             arguments = source.arguments
             if self._detour:

@@ -25,6 +25,7 @@ DATA, NDIM, DIMENSIONS, _, _, DTYPE, FLAGS = range(PAYLOAD, PAYLOAD + 7)
 CONTIGUOUS_AND_ALIGNED = 0x101
 NUMPY_ARRAY_TYPE, NUMPY_SCALAR, NUMPY_EMPTY = 2, 60, 184  # in NumPy's table of C functions
 NUMPY_FLOAT32_TYPE, NUMPY_FLOAT64_TYPE = 30, 31
+MOST_STACK_WORDS = 1024
 MATCHED, MISMATCHED, RAISED = range(3)
 
 incref, decref = c_function("Py_IncRef"), c_function("Py_DecRef")
@@ -35,6 +36,8 @@ new_list, set_list_item = c_function("PyList_New"), c_function("PyList_SetItem")
 tuple_item = c_function("PyTuple_GetItem")
 is_subtype, memcmp = c_function("PyType_IsSubtype"), c_function("memcmp")
 fetch_exception, restore_exception = c_function("PyErr_Fetch"), c_function("PyErr_Restore")
+allocate, free = c_function("PyMem_Malloc"), c_function("PyMem_Free")
+out_of_memory = c_function("PyErr_NoMemory")
 release_gil, take_gil = c_function("PyEval_SaveThread"), c_function("PyEval_RestoreThread")
 
 
@@ -43,8 +46,14 @@ def call_step(context: Word, feed_dict: Word) -> Word:
     table = words(tuple_item(context, 0))[DATA]
     step = words(table)
     count = step[at.FEED_COUNT] + step[at.OUTPUT_COUNT]
-    bases, held = stack_words(at.FIRST_ARRAY + count), stack_words(count + 1)
-    scalars = stack_words(2 * count + 1)  # room for the arrays of rank 0, and for the status
+    size = at.FIRST_ARRAY + 4 * count + 2
+    on_heap = size > MOST_STACK_WORDS
+    room = stack_words(0 if on_heap else size)
+    scalars = words(allocate(8 * size)) if on_heap else room  # rank 0 arrays, and the status
+    if not address_of(scalars):
+        return out_of_memory()
+    held = scalars + 2 * count + 1
+    bases = held + count + 1
     for n in range(count + 1):
         held[n] = 0
     scalars[2 * count] = 0
@@ -64,6 +73,8 @@ def call_step(context: Word, feed_dict: Word) -> Word:
     for n in range(count + 1):
         if held[n]:
             decref(held[n])
+    if on_heap:
+        free(scalars)
     return result
 
 
