@@ -92,8 +92,7 @@ def _of_spread(grad: ir.Node, node: ir.Node, index: int) -> ir.Node:
 
 
 def _of_concat(grad: ir.Node, node: ir.Node, index: int) -> ir.Node:
-    axis = node.params["axis"]
-    start = sum(piece.shape[axis] for piece in node.inputs[:index])
+    axis, start = node.params["axis"], node.params["starts"][index]
     return ir.narrow(grad, axis, start, node.inputs[index].shape[axis])
 
 

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 def folder() -> Path:
     if chosen := os.environ.get("GRAPHJIT_CACHE_DIR"):
-        return Path(chosen).expanduser()
+        return Path(os.path.expanduser(chosen))
     import platformdirs
 
     return platformdirs.user_cache_path("graphjit")
