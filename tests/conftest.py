@@ -15,3 +15,11 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def fresh_graph():
     tf.reset_default_graph()
+
+
+@pytest.fixture
+def eager_mode():
+    tf.reset_default_graph()
+    tf.enable_eager_execution()
+    yield
+    tf.disable_v2_behavior()

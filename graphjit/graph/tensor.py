@@ -233,6 +233,12 @@ class Operation:
     def control_inputs(self) -> list[Operation]:
         return list(self.controls)
 
+    @property
+    def node_def(self) -> Any:
+        from graphjit.formats.exporting import node_def_of  # it imports protobuf
+
+        return node_def_of(self)
+
     def values(self) -> tuple[Tensor, ...]:
         return tuple(self.outputs)
 

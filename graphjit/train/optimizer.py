@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
+from graphjit.eager.tape import GradientTape
 from graphjit.graph import nest
 from graphjit.graph.dtypes import FLOATS, DType
 from graphjit.graph.graph import Graph, get_default_graph
@@ -33,7 +34,7 @@ class Optimizer:
             raise ValueError("An optimizer needs a name")
         self._use_locking, self._name = use_locking, name
         self._slots: dict[str, dict[Variable, Variable]] = {}
-        self._non_slot_dict: dict[tuple[str, Graph], Variable] = {}
+        self._non_slot_dict: dict[tuple[str, Graph | None], Variable] = {}
 
     def get_name(self) -> str:
         return self._name
@@ -72,7 +73,8 @@ class Optimizer:
         """A (gradient, variable) pair for each variable. An unused one has the gradient None."""
         if gate_gradients not in (self.GATE_NONE, self.GATE_OP, self.GATE_GRAPH):
             raise ValueError(f"`gate_gradients` is one of Optimizer.GATE_*, not {gate_gradients!r}")
-        loss = loss() if callable(loss) else loss
+        if callable(loss) or get_default_graph().eager:
+            return _by_tape(loss, var_list, grad_loss)
         self._assert_valid_dtypes([loss] if grad_loss is None else [loss, grad_loss])
         trainable = loss.graph.get_collection(GraphKeys.TRAINABLE_VARIABLES)
         variables = trainable if var_list is None else nest.flatten(var_list)
@@ -187,13 +189,13 @@ class Optimizer:
     def _create_non_slot_variable(
         self, initial_value: Any, name: str, colocate_with: Variable
     ) -> Variable:
-        key = name, colocate_with.graph
+        key = name, _home(colocate_with.graph)
         if key not in self._non_slot_dict:
             self._non_slot_dict[key] = Variable(initial_value, name=name, trainable=False)
         return self._non_slot_dict[key]
 
     def _get_non_slot_variable(self, name: str, graph: Graph | None = None) -> Variable | None:
-        return self._non_slot_dict.get((name, graph or get_default_graph()))
+        return self._non_slot_dict.get((name, _home(graph or get_default_graph())))
 
     def _call_if_callable(self, param: Any) -> Any:
         return param() if callable(param) else param
@@ -202,6 +204,21 @@ class Optimizer:
         for tensor in tensors:
             if tensor.dtype.base_dtype not in self._valid_dtypes():
                 raise ValueError(f"{self._name} cannot optimize {tensor!r}: it is not a float")
+
+
+def _home(graph: Graph) -> Graph | None:
+    """Eager variables are shared by eager code and every tf.function."""
+    return None if graph.eager or graph.tracing else graph
+
+
+def _by_tape(loss: Any, var_list: Any, grad_loss: Any) -> list[tuple[Any, Variable]]:
+    if not callable(loss):
+        raise RuntimeError("In eager mode, `loss` must be a function of no arguments")
+    with GradientTape() as tape:
+        tape.watch([] if var_list is None else var_list)
+        value = loss()
+    variables = tape.watched_variables() if var_list is None else nest.flatten(var_list)
+    return list(zip(tape.gradient(value, variables, grad_loss), variables, strict=True))
 
 
 def _usable(pairs: list[Any]) -> list[tuple[Tensor | IndexedSlices, Variable]]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from math import pi
 from typing import Any
 
 from graphjit.graph import dtypes
+from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Tensor
 from graphjit.ops import array, math, random
-from graphjit.ops.composite import composite
+from graphjit.ops.composite import Function, composite
 from graphjit.ops.definition import convert_to_tensor
 
 __all__ = [
@@ -24,6 +26,22 @@ __all__ = [
     "piecewise_constant_decay",
     "polynomial_decay",
 ]
+
+
+def _schedule(default_name: str) -> Callable[[Function], Function]:
+    """In eager mode a schedule gives a function, which an optimizer calls for each step's rate."""
+
+    def decorate(formula: Function) -> Any:
+        scoped = composite(default_name)(formula)
+
+        @functools.wraps(formula)
+        def schedule(*args: Any, **kwargs: Any) -> Any:
+            rate = functools.partial(scoped, *args, **kwargs)
+            return rate if get_default_graph().eager else rate()
+
+        return schedule
+
+    return decorate
 
 
 def _alike(learning_rate: Any, global_step: Any, *settings: Any) -> list[Tensor]:
@@ -47,7 +65,7 @@ def _cosine_fall(progress: Tensor) -> Tensor:
     return 0.5 * (1 + math.cos(pi * progress))
 
 
-@composite("ExponentialDecay")
+@_schedule("ExponentialDecay")
 def exponential_decay(
     learning_rate: Any,
     global_step: Any,
@@ -74,7 +92,7 @@ def natural_exp_decay(
     return exponential_decay(learning_rate, global_step, decay_steps, factor, staircase, name)
 
 
-@composite("InverseTimeDecay")
+@_schedule("InverseTimeDecay")
 def inverse_time_decay(
     learning_rate: Any,
     global_step: Any,
@@ -88,7 +106,7 @@ def inverse_time_decay(
     return math.realdiv(rate, 1 + decay * _periods(step, steps, staircase), name)
 
 
-@composite("PolynomialDecay")
+@_schedule("PolynomialDecay")
 def polynomial_decay(
     learning_rate: Any,
     global_step: Any,
@@ -106,7 +124,7 @@ def polynomial_decay(
     return math.add((rate - end) * (1 - _progress(step, steps)) ** power, end, name)
 
 
-@composite("PiecewiseConstant")
+@_schedule("PiecewiseConstant")
 def piecewise_constant(
     x: Any, boundaries: Sequence[Any], values: Sequence[Any], name: str | None = None
 ) -> Tensor:
@@ -125,7 +143,7 @@ def piecewise_constant(
 piecewise_constant_decay = piecewise_constant
 
 
-@composite("CosineDecay")
+@_schedule("CosineDecay")
 def cosine_decay(
     learning_rate: Any,
     global_step: Any,
@@ -138,7 +156,7 @@ def cosine_decay(
     return rate * ((1 - floor) * _cosine_fall(_progress(step, steps)) + floor)
 
 
-@composite("SGDRDecay")
+@_schedule("SGDRDecay")
 def cosine_decay_restarts(
     learning_rate: Any,
     global_step: Any,
@@ -160,7 +178,7 @@ def cosine_decay_restarts(
     return math.multiply(rate, (1 - alpha) * height + alpha, name)
 
 
-@composite("LinearCosineDecay")
+@_schedule("LinearCosineDecay")
 def linear_cosine_decay(
     learning_rate: Any,
     global_step: Any,
@@ -178,7 +196,7 @@ def linear_cosine_decay(
     return math.multiply(rate, height + beta, name)
 
 
-@composite("NoisyLinearCosineDecay")
+@_schedule("NoisyLinearCosineDecay")
 def noisy_linear_cosine_decay(
     learning_rate: Any,
     global_step: Any,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphjit.graph.scopes import init_scope
+from graphjit.graph.values import Valued
 from graphjit.ops import array
 from graphjit.ops.basic import constant
 from graphjit.ops.initializers import constant_initializer
@@ -16,6 +17,10 @@ def create_slot(
     primary: Any, initializer: Any, name: str, shape: Any = None, dtype: Any = None
 ) -> Variable:
     """A variable `<primary>/<name>`. `initializer` is a tensor, or is called with the shape."""
+    if isinstance(primary, Valued):  # the variable store would keep the slot alive for ever
+        with init_scope():
+            value = initializer(shape, dtype=dtype) if callable(initializer) else initializer
+            return Variable(value, trainable=False, name=f"{primary.op.name}/{name}")
     static = callable(initializer) or initializer.shape.is_fully_defined()
     with init_scope(), variable_scope(None, f"{primary.op.name}/{name}"):
         slot: Variable = get_variable(

@@ -254,14 +254,20 @@ def subscript(x: Operand, key: Any) -> Tensor:
     """`x[key]`: integers, scalar tensors, slices, None and `...`; or a mask of bools."""
     if isinstance(key, bool) or getattr(key, "dtype", None) == dtypes.bool:
         return array.boolean_mask(x, key)
-    return _sliced(x, key if isinstance(key, tuple | list) else (key,))
+    return _sliced(x, key)
 
 
 @composite("strided_slice")
 def _sliced(x: Operand, key: Any, name: str | None = None) -> Tensor:
+    bounds, masks = bounds_for(key)
+    return StridedSlice(x, *bounds, name=name, **masks)
+
+
+def bounds_for(key: Any) -> tuple[list[Tensor], dict[str, Any]]:
+    """The inputs and the attrs of the StridedSlice that `x[key]` is."""
     rows: list[tuple[Any, Any, Any]] = []
     masks = dict.fromkeys(_MASKS, 0)
-    for place, item in enumerate(key):
+    for place, item in enumerate(key if isinstance(key, tuple | list) else (key,)):
         if isinstance(item, builtins.slice):
             masks["begin_mask"] |= (item.start is None) << place
             masks["end_mask"] |= (item.stop is None) << place
@@ -275,8 +281,7 @@ def _sliced(x: Operand, key: Any, name: str | None = None) -> Tensor:
             rows.append((index, index + 1, 1))
     wide = any(_is_wide(index) for row in rows for index in row)
     dtype = dtypes.int64 if wide else dtypes.int32
-    bounds = [_vector([row[column] for row in rows], dtype) for column in range(3)]
-    return StridedSlice(x, *bounds, name=name, **masks)
+    return [_vector([row[column] for row in rows], dtype) for column in range(3)], masks
 
 
 def _index(item: Any, default: int) -> Any:

@@ -15,7 +15,7 @@ from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import FLOATS, INDICES, INEXACT, NUMBERS, REALS, SIGNED
 from graphjit.graph.shapes import as_sizes, merge_sizes
-from graphjit.graph.tensor import Tensor
+from graphjit.graph.tensor import Operand, Tensor
 from graphjit.ops import array, basic, math
 from graphjit.ops.axes import require_same_shape, widened
 from graphjit.ops.composite import composite
@@ -163,7 +163,7 @@ AddN = OpDef(
 @composite("Add")
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x + y`. Strings are joined."""
-    x, y = operands(x, y)
+    x, y = (x, y) if isinstance(x, Operand) else operands(x, y)
     return (_join if x.dtype.base_dtype is dtypes.string else _add)(x, y, name)
 
 

@@ -1,0 +1,10 @@
+"""`tf.compat.v1`: the names of the top level, as TensorFlow 2 offers them."""
+
+import graphjit as _graphjit
+from graphjit.compat import TENSORFLOW_VERSION as _VERSION
+from graphjit.compat import forwarding as _forwarding
+
+__version__ = VERSION = _VERSION
+version = _forwarding.namespace(f"{__name__}.version", VERSION=_VERSION)
+
+_forwarding.forward(__name__, _graphjit)
