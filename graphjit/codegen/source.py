@@ -50,7 +50,6 @@ class KernelPrinter:
         self.kernel, self.leader = self.nest.kernel, self.nest.kernel.leader
         self.lines, self.parameters = Lines(), Parameters()
         self.variables: dict[int, str] = {}
-        self.kept = [n for n in range(len(self.leader.shape)) if n not in self.leader.reduced]
         if self.kernel.repeats_while:
             self.lines.add(f"for _ in range({TRIPS_IN_A_CALL}):")
             self._plain_loops()
@@ -65,7 +64,7 @@ class KernelPrinter:
 
     def _plain_loops(self) -> None:
         vector, width = self.nest.vector, self.nest.width
-        self._open_loops(self.kept)
+        self._open_loops(self.leader.kept)
         depth, outer_variables = self.lines.depth, dict(self.variables)
         totals = {each: self._start_total(each) for each in self.kernel.body if each.fold}
         self._open_loops(list(self.leader.reduced))
@@ -91,7 +90,7 @@ class KernelPrinter:
     def _tiled_loops(self, tile: Tile) -> None:
         leader, add = self.leader, self.lines.add
         operands = [x for x in operands_of(leader.value) or [leader.value] if isinstance(x, Load)]
-        others = [axis for axis in self.kept if axis not in (tile.rows, tile.columns)]
+        others = [axis for axis in leader.kept if axis not in (tile.rows, tile.columns)]
         # A panel of the vector operand serves all the rows while it is in cache.
         outermost = [axis for axis in others if operands[-1].index.steps[axis] != 0]
         like, _ = self.parameters.pointer(operands[0], "x")

@@ -19,6 +19,7 @@ Sizes: TypeAlias = Mapping[str, int]  # the value of each symbol in one run
 Monomial: TypeAlias = tuple[str, ...]  # sorted factors, each a Python expression over symbols
 
 TYPICAL_EXTENT = 128
+LONGEST_QUOTIENT = 400  # characters
 
 
 class Guards:
@@ -135,7 +136,10 @@ class Symbolic:
         exact = _divide_terms(_terms(dividend), _terms(divisor))
         if exact is not None:
             return self._collect(exact, value)
-        return Symbolic({(f"(({dividend}) // ({divisor}))",): 1}, value, self.guards)
+        source = f"(({dividend}) // ({divisor}))"
+        quotient = Symbolic({(source,): 1}, value, self.guards)
+        # Nested quotients can double in length each time, so a long one is fixed by a guard.
+        return quotient if len(source) < LONGEST_QUOTIENT else int(quotient)
 
     def _decide(self, test: Callable[[int, int], bool], sign: str, other: Extent) -> bool:
         outcome = test(self.value, first_value(other))

@@ -134,6 +134,10 @@ class Statement:
     def rows(self) -> Extent | None:
         return None if self.row is None else self.shape[self.row]
 
+    @property
+    def kept(self) -> list[int]:
+        return [axis for axis in range(len(self.shape)) if axis not in self.reduced]
+
     def loads(self) -> list[Load]:
         nested = [*operands_of(self.target), self.value]
         return [x for root in nested for x in subexpressions(root) if isinstance(x, Load)]

@@ -85,6 +85,12 @@ class Program:
     state: tuple[Node, ...] = ()  # parameters that outlive the run: variables, stream positions
     updates: Mapping[Node, Node] = field(default_factory=dict)  # new values, shaped as the old
 
+    def mapped(self, new: Callable[[Node], Node]) -> Program:
+        """The same program with `new(node)` in place of each node that it gives."""
+        checks, outputs = tuple(map(new, self.checks)), tuple(map(new, self.outputs))
+        updates = {old: new(value) for old, value in self.updates.items()}
+        return Program(self.inputs, outputs, checks, self.state, updates)
+
     def nodes(self) -> list[Node]:
         """Every node that the program needs, each after its inputs."""
         return walk([*self.checks, *self.outputs, *self.updates.values()])

@@ -74,16 +74,17 @@ def is_row_local(earlier: Step, later: Step) -> bool:
         stride = row_stride(earlier, first)
         if stride is not None and stride == row_stride(later, second):
             continue
-        if first.when or second.when or _walk(earlier, first) != _walk(later, second):
+        walk = _walk(earlier, first)
+        if walk is None or walk != _walk(later, second):
             return False
     return True
 
 
 def _walk(statement: Statement, access: Load) -> object:
-    """Equal for accesses that visit the same elements, row for row."""
+    """Equal for accesses that visit the same elements, row for row; None if that is unclear."""
     index = access.index
-    if index.lookups or statement.ordered or index.steps[statement.row or 0] == 0:
-        return object()
+    if access.when or index.lookups or statement.ordered or index.steps[statement.row or 0] == 0:
+        return None
     loops = enumerate(zip(statement.shape, index.steps, strict=True))
     return index.offset, [(axis == statement.row, loop) for axis, loop in loops if loop[1] != 0]
 

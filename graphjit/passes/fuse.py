@@ -81,14 +81,10 @@ def _fits_body(kernel: Kernel, statement: Statement) -> bool:
     return same_loops and same_folds and not leader.tile
 
 
-def _kept_axes(leader: Statement) -> list[int]:
-    return [axis for axis in range(len(leader.shape)) if axis not in leader.reduced]
-
-
 def _fits_epilogue(leader: Statement, statement: Statement) -> bool:
     if statement.fold or not (leader.fold or leader.tile) or leader.parts is not None:
         return False
-    kept = _kept_axes(leader)
+    kept = leader.kept
     row = None if statement.row is None or statement.row >= len(kept) else kept[statement.row]
     return statement.shape == tuple(leader.shape[axis] for axis in kept) and row == leader.row
 
@@ -97,7 +93,7 @@ def _beside(leader: Statement, statement: Statement) -> Statement:
     """The statement over the leader's loops, standing still along those that it folds."""
 
     def widen(steps: Shape) -> Shape:
-        by_axis = dict(zip(_kept_axes(leader), steps, strict=True))
+        by_axis = dict(zip(leader.kept, steps, strict=True))
         return tuple(by_axis.get(axis, 0) for axis in range(len(leader.shape)))
 
     return replace(statement.reindexed(leader.shape, widen), row=leader.row)

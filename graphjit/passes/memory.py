@@ -3,65 +3,67 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from graphjit.ir import Extent
 from graphjit.ir.extents import typical
-from graphjit.ir.loops import Buffer, Kernel
+from graphjit.ir.loops import Buffer
 from graphjit.passes.dependence import loads_of, row_stride
 from graphjit.passes.schedule import Chain, Jump, Label, Task
 
 Slots = list[list[Buffer]]  # each as large as its largest buffer
+Lifetimes = dict[Buffer, tuple[int, int]]
 
 
 @dataclass
 class MemoryPlan:
     arena: Slots
     # A buffer that only one chain uses, row by row, needs just a block of rows in each thread.
-    scratch: dict[Chain, Slots] = field(default_factory=dict)
-    row_strides: dict[Buffer, Extent] = field(default_factory=dict)  # of those buffers
+    scratch: dict[Chain, Slots]
+    row_strides: dict[Buffer, Extent]  # of those buffers
+
+
+class Use(NamedTuple):
+    task: int
+    kernel: int  # within the task
+    row_stride: Extent | None
 
 
 def plan_memory(tasks: list[Task]) -> MemoryPlan:
     """Also marks, in each kernel, the values that no other reads and that need no memory."""
-    users: dict[Buffer, list[tuple[int, Kernel | None]]] = defaultdict(list)
-    strides: dict[Buffer, set[Extent | None]] = defaultdict(set)
+    row_strides: dict[Buffer, Extent] = {}
+    in_arena: Lifetimes = {}
+    in_scratch: dict[Chain, Lifetimes] = defaultdict(dict)
+    loops = _loop_spans(tasks)
+    for buffer, uses in _uses_of_temporaries(tasks).items():
+        first, last, chain = uses[0], uses[-1], tasks[uses[0].task]
+        if isinstance(chain, Chain) and first.task == last.task:
+            kernel = chain.kernels[first.kernel]
+            if first.kernel == last.kernel and not kernel.leader.ordered:
+                kernel.unstored.add(buffer)
+                continue
+            if first.row_stride is not None and all(x.row_stride == first.row_stride for x in uses):
+                row_strides[buffer] = first.row_stride
+                in_scratch[chain][buffer] = first.kernel, last.kernel
+                continue
+        # What a loop takes from before it must last through every trip.
+        ends = (end for start, end in loops if first.task < start <= last.task)
+        in_arena[buffer] = first.task, max([last.task, *ends])
+    scratch = {chain: _share_slots(lifetimes) for chain, lifetimes in in_scratch.items()}
+    return MemoryPlan(_share_slots(in_arena), scratch, row_strides)
+
+
+def _uses_of_temporaries(tasks: list[Task]) -> dict[Buffer, list[Use]]:
+    uses: dict[Buffer, list[Use]] = defaultdict(list)
     for time, task in enumerate(tasks):
         if isinstance(task, Jump) and task.unless:
-            users[task.unless.storage].append((time, None))
-        for kernel in task.kernels if isinstance(task, Chain) else ():
-            for statement in kernel.statements:
-                for access in (*loads_of(statement), statement.target):
-                    users[access.buffer.storage].append((time, kernel))
-                    strides[access.buffer.storage].add(row_stride(statement, access))
-
-    plan = MemoryPlan([])
-    in_arena: dict[Buffer, tuple[int, int]] = {}
-    in_chain: dict[int, dict[Buffer, list[Kernel | None]]] = defaultdict(dict)
-    loops = _loop_spans(tasks)
-    for buffer, uses in users.items():
-        if buffer.role != "temporary":
-            continue
-        (first, writer), (last, _) = uses[0], uses[-1]
-        stride, *others = strides[buffer] or {None}
-        if writer and all(user is writer for _, user in uses) and not writer.leader.ordered:
-            writer.unstored.add(buffer)
-        elif first == last and stride is not None and not others:
-            plan.row_strides[buffer] = stride
-            in_chain[first][buffer] = [uses[0][1], uses[-1][1]]
-        else:
-            # What a loop takes from before it must last through every trip.
-            ends = (end for start, end in loops if first < start <= last)
-            in_arena[buffer] = first, max([last, *ends])
-    plan.arena = _share_slots(in_arena)
-    for time, buffers in in_chain.items():
-        chain = tasks[time]
-        assert isinstance(chain, Chain)
-        order: dict[Kernel | None, int] = {kernel: n for n, kernel in enumerate(chain.kernels)}
-        plan.scratch[chain] = _share_slots(
-            {b: (order[x], order[y]) for b, (x, y) in buffers.items()}
-        )
-    return plan
+            uses[task.unless.storage].append(Use(time, 0, None))
+        for turn, kernel in enumerate(task.kernels if isinstance(task, Chain) else ()):
+            for each in kernel.statements:
+                for access in (*loads_of(each), each.target):
+                    uses[access.buffer.storage].append(Use(time, turn, row_stride(each, access)))
+    return {buffer: found for buffer, found in uses.items() if buffer.role == "temporary"}
 
 
 def _loop_spans(tasks: list[Task]) -> list[tuple[int, int]]:
@@ -72,7 +74,7 @@ def _loop_spans(tasks: list[Task]) -> list[tuple[int, int]]:
     return [(target, time) for target, time in jumps if target < time]
 
 
-def _share_slots(lifetimes: dict[Buffer, tuple[int, int]]) -> Slots:
+def _share_slots(lifetimes: Lifetimes) -> Slots:
     """Reuses the latest freed slot of about the right size, which is likeliest to be in cache."""
     slots: Slots = []
     free: dict[int, list[list[Buffer]]] = defaultdict(list)

@@ -50,14 +50,10 @@ class Rules:
                 rewritten[old] = known[key]
             return rewritten[root]
 
-        checks = dict.fromkeys(map(settle, program.checks))
-        updates = {old: settle(new) for old, new in program.updates.items()}
-        return replace(
-            program,
-            outputs=tuple(map(settle, program.outputs)),
-            checks=tuple(check for check in checks if check.primitive is not prim.constant),
-            updates={old: new for old, new in updates.items() if new is not old},
-        )
+        settled = program.mapped(settle)
+        checks = (x for x in dict.fromkeys(settled.checks) if x.primitive is not prim.constant)
+        updates = {old: new for old, new in settled.updates.items() if new is not old}
+        return replace(settled, checks=tuple(checks), updates=updates)
 
     def _improved(self, node: Node) -> Node | None:
         if rules := self._rules.get(node.primitive):
@@ -88,12 +84,7 @@ def substitute(program: Program, nodes: list[Node], rule: Rule) -> Program:
     for node in postorder(nodes, lambda node: better.get(node, node).inputs):
         chosen = better.get(node, node)
         rebuilt[node] = chosen.with_inputs([rebuilt[x] for x in chosen.inputs])
-    return replace(
-        program,
-        outputs=tuple(rebuilt[node] for node in program.outputs),
-        checks=tuple(rebuilt[node] for node in program.checks),
-        updates={old: rebuilt[new] for old, new in program.updates.items()},
-    )
+    return program.mapped(rebuilt.__getitem__)
 
 
 def count_readers(program: Program) -> Counter[Node]:

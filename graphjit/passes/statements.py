@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any, ClassVar
 
 from graphjit.ir import Node, Program, Shape
 from graphjit.ir import primitives as prim
@@ -21,6 +22,7 @@ from graphjit.ir.loops import (
     Step,
 )
 from graphjit.ir.machine import Machine
+from graphjit.ir.node import Primitive
 from graphjit.passes.contraction import write_contraction
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.hoist import hoist_invariants
@@ -69,8 +71,8 @@ class Builder:
             if node.primitive is prim.view and node.inputs[0] in self.locations:
                 self.locations[node] = self.locations[node.inputs[0]].viewed(**node.params)
             elif node in stored and node not in parameters:
-                make = getattr(self, f"_{node.primitive.name}", self._store)
-                if location := make(node):
+                make = self._MAKERS.get(node.primitive, Builder._store)
+                if location := make(self, node):
                     self.locations[node] = location
 
     def own(self, node: Node) -> Buffer:
@@ -241,6 +243,21 @@ class Builder:
 
     def _result(self, node: Node) -> Location:
         return Location.filling(self._results[node.inputs[0]][node.params["index"]], node.shape)
+
+    _MAKERS: ClassVar[dict[Primitive, Callable[[Any, Node], Location | None]]] = {
+        prim.constant: _constant,
+        prim.reshape: _reshape,
+        prim.concat: _concat,
+        prim.reduce: _reduce,
+        prim.contract: _contract,
+        prim.scan: _scan,
+        prim.spread: _spread,
+        prim.scatter: _scatter,
+        prim.check: _check,
+        prim.cond: _cond,
+        prim.loop: _loop,
+        prim.result: _result,
+    }
 
 
 def _fresh(node: Node) -> Location:

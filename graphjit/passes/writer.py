@@ -100,33 +100,19 @@ class Writer:
 
     def add_fold(self, statement: Statement) -> None:
         """A fold that is cut along a reduced axis takes a second statement to join the parts."""
-        if statement.row not in statement.reduced:
-            return self.add(statement)
-        result, parts = statement.target, self._part_counts.symbol(2, prefix="parts")
-        partial = Buffer(result.buffer.dtype, result.buffer.size)
-        self.add(replace(statement, target=Load(partial, result.index), parts=parts, after=[]))
-        kept = [axis for axis in range(len(statement.shape)) if axis not in statement.reduced]
-        shape, steps = (tuple(x[n] for n in kept) for x in (statement.shape, result.index.steps))
-        target = Load(result.buffer, Index(0, (0, *steps)))
-        value = Load(partial, Index(0, (partial.size, *steps)))
-        joining = Statement(
-            (parts, *shape), target, value, statement.origins, [], statement.fold, (0,)
-        )
-        row = choose_row(shape)
-        joining.row, joining.joins_parts = None if row is None else row + 1, True
-        return self.add(joining)
+        if statement.row in statement.reduced:
+            parts, result = self._part_counts.symbol(2, prefix="parts"), statement.target
+            partial = Load(Buffer(result.buffer.dtype, result.buffer.size), result.index)
+            self.add(replace(statement, target=partial, parts=parts, after=[]))
+            statement = _joining(statement, partial.buffer, parts)
+        self.add(statement)
 
     def _store(
         self, shape: Shape, target: Load, value: Expression, origins: tuple[str, ...]
     ) -> None:
-        row = choose_row(shape)
-        if isinstance(value, Load) and (tile := self._transposing_tile(value, shape)):
-            return self.add(Statement(shape, target, value, origins, row=row, tile=tile))
-        return self.add(
-            Statement(
-                shape, target, self._transposed_first(value, shape, origins), origins, row=row
-            )
-        )
+        tile = self._transposing_tile(value, shape) if isinstance(value, Load) else None
+        value = value if tile else self._transposed_first(value, shape, origins)
+        self.add(Statement(shape, target, value, origins, row=choose_row(shape), tile=tile))
 
     def _transposed_first(
         self,
@@ -161,3 +147,12 @@ class Writer:
             return None
         side = self.machine.lanes(load.buffer.dtype)
         return Tile(rows, columns, side, side)
+
+
+def _joining(whole: Statement, partial: Buffer, parts: ir.Extent) -> Statement:
+    shape = tuple(whole.shape[axis] for axis in whole.kept)
+    steps = tuple(whole.target.index.steps[axis] for axis in whole.kept)
+    target = Load(whole.target.buffer, Index(0, (0, *steps)))
+    value, row = Load(partial, Index(0, (partial.size, *steps))), choose_row(shape)
+    joining = Statement((parts, *shape), target, value, whole.origins, [], whole.fold, (0,))
+    return replace(joining, row=None if row is None else row + 1, joins_parts=True)

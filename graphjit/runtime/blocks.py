@@ -7,6 +7,7 @@ neither do the results. A chunk is the grains that one thread takes through the 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from graphjit import ir
 from graphjit.ir import Extent, Sizes
@@ -23,8 +24,7 @@ JOINING_COST = 64  # for an element of a partial result: eight times what it tak
 VECTOR_ROWS = 32
 
 
-@dataclass(frozen=True)
-class Demands:
+class Demands(NamedTuple):
     """What a chain asks of the machine."""
 
     rows: Extent
@@ -85,23 +85,20 @@ def _points(statement: Statement, without: tuple[int, ...]) -> Extent:
 
 
 def cut(demands: Demands, sizes: Sizes, threads: int) -> Blocks:
-    rows, work, moving, fixed, partial = ir.resolve(tuple(vars(demands).values()), sizes)
+    rows, work, moving, fixed, partial = (ir.resolve(extent, sizes) for extent in demands)
     # Reading the weights again for each chunk must cost less than the chunk's own rows.
-    for_cache = _ceiling(moving, max(CACHE_BYTES, 4 * fixed))
+    for_cache = max(1, _ceiling(moving, max(CACHE_BYTES, 4 * fixed)))
     for_threads = max(1, work // WORK_FOR_A_THREAD)
     threads = max(1, min(threads, for_threads, rows))
+    grains = chunks = _ceiling(for_cache, threads) * threads
     if partial:
-        affordable = max(1, work // (partial * JOINING_COST))
-        grains = min(max(for_cache, min(for_threads, MOST_GRAINS_FOR_THREADS)), affordable)
-        grains = max(
-            1 << (grains.bit_length() - 1), min(for_threads, 2), _ceiling(rows, LONGEST_GRAIN)
-        )
-    else:
-        grains = _ceiling(max(for_cache, 1), threads) * threads
+        wanted = max(for_cache, min(for_threads, MOST_GRAINS_FOR_THREADS))
+        affordable = min(wanted, max(1, work // (partial * JOINING_COST)))
+        power_of_two = 1 << (affordable.bit_length() - 1)  # so that threads get equal shares
+        grains = max(power_of_two, min(for_threads, 2), _ceiling(rows, LONGEST_GRAIN))
     grain = max(1, _ceiling(rows, min(grains, MOST_GRAINS)))
     if grain >= 8 * VECTOR_ROWS:
         grain += -grain % VECTOR_ROWS
-    chunks = _ceiling(max(for_cache, 1), threads) * threads
     chunk = max(1, _ceiling(_ceiling(rows, grain), chunks))
     return Blocks(rows, grain, chunk, min(threads, _ceiling(rows, grain * chunk)), work)
 

@@ -25,14 +25,13 @@
     STEP_WORDS,
 ) = range(21)
 
-# A feed or an output. The last five are for feeds alone.
-DESCRIPTOR, RANK, EXTENTS, KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(9)
-
-ALLOCATE = CONVERT  # of an output: the function that makes its array, if that is large
+# A feed or an output. The fields from KEY on are for feeds alone.
+DESCRIPTOR, RANK, EXTENTS, ALLOCATE = range(4)  # ALLOCATE makes a large output's array
+KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(4, 10)
 
 # A task. A chain's kernel calls follow its header; a jump has only one argument there.
-KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES, TASK_WORDS = range(10)
-TARGET, TRIP_WORK = ROWS, GRAIN  # of a jump, and of the loop that a backward one closes
+KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES = range(9)
+TARGET, TRIP_WORK, TASK_WORDS = range(9, 12)  # of a jump, and of the loop that it may close
 END, CHAIN, JUMP_UNLESS = range(3)
 RUNNING, CHECK_FAILED, INTERRUPTED = range(3)  # the status of a run
 
