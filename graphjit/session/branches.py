@@ -72,12 +72,7 @@ class _Outliner:
                 with ir.originating_from(node.origin):
                     results = ir.cond(predicate, *sides, operands)[1]
                 new.update(zip(group.selects, results, strict=True))
-        return replace(
-            program,
-            outputs=tuple(new[x] for x in program.outputs),
-            checks=tuple(new[x] for x in program.checks),
-            updates={old: new[x] for old, x in program.updates.items()},
-        )
+        return program.mapped(new.__getitem__)
 
     def _groups(self, program: ir.Program, scope: Branch | None) -> list[_Group]:
         """Selects behind equally many others cannot depend on each other, so they can be joined."""
