@@ -138,8 +138,24 @@ class Variable(Operand):
         self._guarded_value = _through_initialized_values(initial)
         self.initializer = state.assign(self._variable, self._guarded_value, validate_shape).op
         self._snapshot = identity(self._variable, name="read")
+        self._claim_tensors()
+
+    def _claim_tensors(self) -> None:
         self._variable.variable = self._snapshot.variable = self
         _guarded(self.graph).update({self._variable: self, self._snapshot: self})
+
+    @staticmethod
+    def _around(reference: Tensor, initializer: Operation, snapshot: Tensor) -> Variable:
+        """The variable whose ops these are, in a graph that was imported."""
+        self = object.__new__(Variable)
+        self.trainable, self.constraint, self.number = False, None, next(_numbers)
+        self.synchronization = VariableSynchronization.AUTO
+        self.aggregation = VariableAggregation.NONE
+        self.graph, self.dtype, self.sizes = reference.graph, reference.dtype, reference.sizes
+        self._variable, self.initializer, self._snapshot = reference, initializer, snapshot
+        self.initial_value = self._guarded_value = initializer.inputs[1]
+        self._claim_tensors()
+        return self
 
     @property
     def op(self) -> Operation:

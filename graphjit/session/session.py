@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakValueDictionary
@@ -75,6 +75,10 @@ class Session:
     @property
     def graph(self) -> Graph:
         return self._graph
+
+    @property
+    def graph_def(self) -> Any:
+        return self._graph.as_graph_def()
 
     @property
     def sess_str(self) -> str:
@@ -212,6 +216,14 @@ class Session:
         feed_dict = feeds.flattened(feed_dict)
         plan, keys = self._plan_for(leaves_of([fetches]), feed_dict)
         return explain(plan, plan.convert(keys, feed_dict), self._shared.store)
+
+    @contextmanager
+    def storage(self) -> Iterator[Store]:
+        """The variables' own arrays, which no run changes meanwhile."""
+        if self._closed:
+            raise RuntimeError("Attempted to use a closed Session.")
+        with self._shared.resources.writing():
+            yield self._shared.store
 
     def list_devices(self) -> list[DeviceAttributes]:
         return devices_of(self._config)
