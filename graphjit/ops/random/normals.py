@@ -12,6 +12,7 @@ from graphjit.graph.dtypes import DType
 from graphjit.ops.random import bits
 from graphjit.ops.random.streams import BLOCKS_PER_OUTPUT, Stream
 
+_GROUPS_AT_LEAST = 128
 _LIMIT = 2  # in standard deviations
 _PAIRS_TRIED = 8  # for one group. They are too few once in 10**14 groups.
 
@@ -24,7 +25,9 @@ def normal(stream: Stream, shape: ir.Shape, dtype: DType) -> ir.Node:
 def truncated_normal(stream: Stream, shape: ir.Shape, dtype: DType) -> ir.Node:
     """Each group of outputs takes the first normals within the limit, from a stretch of its own."""
     width = 4 // bits.words_in(dtype)
-    groups = ir.iota((ir.size_of(shape) + width - 1) // width, np.int64)
+    # Rounding the count up lets all small shapes share their kernels.
+    batches = (ir.size_of(shape) + _GROUPS_AT_LEAST * width - 1) // (_GROUPS_AT_LEAST * width)
+    groups = ir.iota(batches * _GROUPS_AT_LEAST, np.int64)
     first = _candidates(stream, groups, width // 2, dtype)
     # One group in six has drawn beyond the limit. Those alone draw again, in a list whose length
     # is fixed far above their number. Its spare places repeat group 0, which does no harm.
@@ -66,6 +69,6 @@ def _places(chosen: ir.Node) -> ir.Node:
 
 
 def _shaped(rows: ir.Node, shape: ir.Shape, dtype: DType) -> ir.Node:
-    """The first elements of `rows`, whose last row may hold a few too many."""
+    """The first elements of `rows`, which may hold too many."""
     flat = ir.narrow(ir.reshape(rows, [rows.size]), 0, 0, ir.size_of(shape))
     return ir.cast(ir.reshape(flat, shape), dtype.numpy)
