@@ -21,7 +21,9 @@ def alias_tensorflow() -> None:
             "TensorFlow is imported already. Call graphjit.alias_tensorflow() before the first "
             "`import tensorflow`; in a notebook, restart the kernel first"
         )
-    vars(package).update(__version__=TENSORFLOW_VERSION, VERSION=TENSORFLOW_VERSION)
+    version = ModuleType("graphjit.version")
+    vars(version)["VERSION"] = TENSORFLOW_VERSION
+    vars(package).update(__version__=version.VERSION, VERSION=version.VERSION, version=version)
     sys.modules["tensorflow"] = package
     if not any(isinstance(finder, _Aliases) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Aliases())

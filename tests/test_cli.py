@@ -111,6 +111,8 @@ def test_a_script_runs_as_under_python(graphjit):
         import multiprocessing, sys
         import neighbour
         import tensorflow as tf, tensorflow.nn
+        import tensorflow.compat.v1 as v1
+        from tensorflow.compat.v1.train import AdamOptimizer as Adam
         from tensorflow.errors import OpError
         from tensorflow.train import AdamOptimizer
 
@@ -120,6 +122,7 @@ def test_a_script_runs_as_under_python(graphjit):
         if __name__ == "__main__":
             import graphjit
             assert sys.modules["tensorflow.nn"] is graphjit.nn and OpError is graphjit.OpError
+            assert Adam is AdamOptimizer and v1.__version__.startswith("2.")
             assert graphjit.nn.__spec__.name == "graphjit.nn"
             try:
                 import tensorflow.absent
@@ -166,6 +169,17 @@ def test_the_profile_counts_each_row_once_on_any_thread(graphjit):
     assert kernel["flops"] == sum(rows) * 64 * (2 * 64 + 1)
     assert kernel["bytes"] == 4 * 64 * (2 * sum(rows) + 64 * len(rows))
     assert kernel["ops"] == ["product", "y"] and 0.1 < kernel["gflops_per_second"] < 2000
+
+
+def test_the_profile_reaches_inside_loops(graphjit):
+    script = """\
+        import tensorflow as tf
+        x = tf.placeholder(tf.float32, [None, 3])
+        def step(total, row):
+            return tf.tanh(total + row)
+        tf.Session().run(tf.scan(step, x), {x: [[1, 2, 3]] * 8})
+    """
+    assert "model.py:4" in graphjit("run", "--profile", graphjit.script(script))
 
 
 def test_list_and_show(warm):

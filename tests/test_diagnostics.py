@@ -23,6 +23,7 @@ FAULTS = {
     "half": (lambda x: tf.cast(x, tf.float16), [1e6, 1], "Cast.*an infinity"),
     "complex": (lambda x: tf.square(tf.complex(x, x)), [1e30, 1], "Square.*made"),
     "host": (lambda x: tf.linalg.det(tf.diag(x)), [1e30, 1e30], "Determinant.*an infinity"),
+    "loop": (lambda x: tf.scan(lambda a, b: a * b, tf.tile(x, [9])), [1e9, 1], "Mul 'scan/"),
     "branch": (lambda x: tf.cond(x[0] < 1, lambda: tf.log(x), lambda: x), [0, 1], "Log"),
 }
 

@@ -53,9 +53,11 @@ def list_executables(json: bool) -> None:
         for each in found
     ]
     numbers = ("kernels", "compile", "size")
-    output.print_table(
-        ("id", "script", "fetches", "feeds", "device", *numbers, "last use"), rows, numbers
-    )
+    rest = ("device", *numbers, "last use")
+    if output.is_cramped(len(rows)):
+        stacked = [(row[0], row[1:4], *row[4:]) for row in rows]
+        return output.print_table(("id", "script, fetches, feeds", *rest), stacked, numbers)
+    output.print_table(("id", "script", "fetches", "feeds", *rest), rows, numbers)
 
 
 @cache.command()

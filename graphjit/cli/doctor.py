@@ -106,7 +106,7 @@ def _gpu() -> Outcome:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return "note", "no NVIDIA driver", "None is needed: every graph runs on the CPU."
+        return "note", "no NVIDIA driver", "No driver is needed, since every graph runs on the CPU."
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
         return "note", "a driver, but no device", "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
     found = f"{counted(count.value, 'NVIDIA device')}, not in use"

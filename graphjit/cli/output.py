@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 from collections.abc import Collection, Sequence
 
 MOST_RICH_ROWS = 100  # rich takes about a millisecond a row
-UNLIMITED_WIDTH = 10_000
+ROOMY, UNLIMITED_WIDTH = 120, 10_000  # in columns
 
 
 def printable(text: str) -> str:
@@ -37,8 +38,11 @@ def print_json(value: object) -> None:
 def print_table(
     headings: Sequence[str], rows: Sequence[Sequence[object]], numbers: Collection[str] = ()
 ) -> None:
-    """`numbers` are the headings of the columns to align right. Only a terminal wraps cells."""
-    cells = [[_encodable(printable(str(cell))) for cell in row] for row in rows]
+    """`numbers` are the headings of the columns to align right. Only a terminal wraps cells.
+
+    A tuple is a cell of several lines.
+    """
+    cells = [list(map(_cell, row)) for row in rows]
     if len(cells) > MOST_RICH_ROWS:
         widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
         signs = (">" if heading in numbers else "<" for heading in headings)
@@ -54,7 +58,7 @@ def print_table(
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in headings:
         is_number = heading in numbers
-        fixed = is_number or heading == "id"
+        fixed = is_number or heading in ("id", "kernel", "last use")
         table.add_column(
             heading, justify="right" if is_number else "left", no_wrap=fixed, overflow="fold"
         )
@@ -64,6 +68,17 @@ def print_table(
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def is_cramped(rows: int) -> bool:
+    """Whether a wide table of so many rows had better stack some of its columns."""
+    return rows <= MOST_RICH_ROWS and sys.stdout.isatty() and os.get_terminal_size().columns < ROOMY
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, tuple):
+        return "\n".join(map(_cell, value))
+    return _encodable(printable(str(value)))
 
 
 def print_facts(facts: Sequence[tuple[str, object]]) -> None:
@@ -103,7 +118,7 @@ def show_seconds(seconds: float) -> str:
 
 def show_age(moment: float) -> str:
     age = time.time() - moment
-    for unit, scale in (("day", 86400), ("hour", 3600), ("minute", 60)):
+    for unit, scale in (("d", 86400), ("h", 3600), ("min", 60)):
         if age >= scale:
-            return f"{counted(int(age // scale), unit)} ago"
+            return f"{age // scale:.0f} {unit} ago"
     return "just now"

@@ -32,8 +32,7 @@ def check_lowered(ctx: Context, inputs: Sequence[Any], outputs: Iterable[Any]) -
     given = _inexact(inputs)
     copied = set(map(_underlying, given))
     made = [y for y in _inexact([*outputs, *ctx.writes.values()]) if _underlying(y) not in copied]
-    # The ops inside a loop have checks of their own.
-    if inputs and (made := [y for y in made if _underlying(y).primitive is not prim.result]):
+    if inputs and made:
         ok = ir.apply("less_equal", grade := _grade(made), _grade(given))
         ctx.check(ok, lambda _, grade, *arrays: _describe(grade, arrays), grade, *given)
 

@@ -34,6 +34,7 @@ from graphjit.session.lowering import Lowered
 from graphjit.session.patterns import Arrays
 from graphjit.session.places import place_of, places_of
 from graphjit.session.stages import Stage, tensor_of
+from graphjit.session.tasks import LoopTask, Task
 
 _STARTED = time.time()
 
@@ -64,7 +65,7 @@ class _Recorder:
         fetches: Sequence[Tensor | Operation],
     ) -> None:
         self.executable, self.lowered, self.stage = executable, lowered, stage
-        self.ops = [task.op for task in stage.tasks]
+        self.ops = [task.op for task in ir.postorder(stage.tasks, _tasks_inside)]
         self.outputs = [tensor_of(x).name for x in stage.outputs if x is not None]
         self.fetches = [x.name for x in fetches] or self.outputs
         given = zip(stage.inputs, arrays, lowered.patterns, strict=True)
@@ -134,6 +135,10 @@ class _Recorder:
             "sources": self.sources,
             "ir": ir.show(loaded.plan.program),
         }
+
+
+def _tasks_inside(task: Task) -> list[Task]:
+    return task.test.tasks + task.step.tasks if isinstance(task, LoopTask) else []
 
 
 def _identity(op: Operation) -> object:
