@@ -123,6 +123,7 @@ class Dataset(Structured):
         name: str | None = None,
     ) -> Dataset:
         """Draws each element at random from the next `buffer_size`."""
+        seeds: tuple[Any, ...]
         if isinstance(seed, Operand):
             seeds = get_seed(1)[0], math.cast(seed, dtypes.int64) % (2**31 - 1)
         else:

@@ -11,6 +11,9 @@ import numpy as np
 from graphjit import ir
 from graphjit.data.readers import Element
 from graphjit.data.structure import Structured
+from graphjit.eager import conversion
+from graphjit.eager.order import ProgramOrder
+from graphjit.eager.traces import Subgraph, TraceGraph
 from graphjit.graph import nest
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Operation, Tensor
@@ -39,20 +42,24 @@ class Function:
         """`finish` turns what `function` returns into a structure of tensors."""
         if not callable(function):
             raise TypeError(f"Expected a function of the dataset's elements, not {function!r}")
-        with self._tracing() as call:
+        with self._tracing():
             first = get_default_graph().version
             self.inputs = [placeholder(x.dtype, x.shape, "args") for x in dataset._specs]
             element = dataset._packed(self.inputs)
-            self.returned = call(function, element if type(element) is tuple else (element,), {})
+            arguments = element if type(element) is tuple else (element,)
+            try:
+                self.returned = function(*arguments)
+            except TypeError:  # as from an `if` on a tensor; few need AutoGraph, which is slow
+                self.returned = conversion.call(function, arguments, {})
             self.results = finish(self.returned)
         self.outputs: list[Tensor] = nest.flatten(self.results)
         self.captures = _captured(self.outputs, first)
 
     @contextmanager
-    def _tracing(self) -> Iterator[Callable[..., Any]]:
+    def _tracing(self) -> Iterator[None]:
         graph = get_default_graph()
         with graph.control_dependencies(None), graph.name_scope("function"), graph.own_op_seeds():
-            yield lambda function, args, kwargs: function(*args, **kwargs)
+            yield
 
     def bound(self, ctx: HostContext, captured: Sequence[ir.Array]) -> Callable[[Element], Element]:
         if "call" not in ctx.state:
@@ -65,19 +72,13 @@ class EagerFunction(Function):
     """Eager mode has no graph to join, so it is traced as a tf.function is."""
 
     @contextmanager
-    def _tracing(self) -> Iterator[Callable[..., Any]]:
-        from graphjit.eager import conversion
-        from graphjit.eager.order import ProgramOrder
-        from graphjit.eager.traces import TraceGraph
-
+    def _tracing(self) -> Iterator[None]:
         outer: Any = get_default_graph()
         self._graph, self._order = graph, order = TraceGraph(outer), ProgramOrder()
         with graph.as_default(), graph.scopes.set(observers=(order,)):
-            yield conversion.call
+            yield
 
     def bound(self, ctx: HostContext, captured: Sequence[ir.Array]) -> Callable[[Element], Element]:
-        from graphjit.eager.traces import Subgraph
-
         graph, types = self._graph, [x.dtype for x in self.inputs]
         variables = list(graph.variables.items())
         body = Subgraph(graph, self.inputs, self.outputs, self._order.effects, variables)

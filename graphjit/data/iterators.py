@@ -33,10 +33,9 @@ if TYPE_CHECKING:
 class _Cursor:
     """The value of an iterator's tensor. Threads take turns at it."""
 
-    def __init__(self, name: str = "", source: Source | None = None) -> None:
-        self.name, self.lock = name, threading.RLock()
-        self.reader: Reader | None = source and source.elements().open()
-        self.specs: Sequence[TensorSpec] = ()
+    def __init__(self, name: str, specs: Sequence[TensorSpec], source: Source | None) -> None:
+        self.name, self.specs, self.lock = name, specs, threading.RLock()
+        self.reader = None if source is None else source.elements().open()
 
 
 def _cursor(ctx: HostContext, *, specs: Sequence[TensorSpec], dataset: Tensor | None) -> Array:
@@ -45,9 +44,7 @@ def _cursor(ctx: HostContext, *, specs: Sequence[TensorSpec], dataset: Tensor | 
         handle: Array = ctx.state["cursor"]
     except KeyError:
         source = None if dataset is None else Call(ctx.shared, [dataset], [])(())[0]
-        cursor = _Cursor(ctx.op.name, source)
-        cursor.specs = specs
-        handle = ctx.state.setdefault("cursor", boxed(cursor))
+        handle = ctx.state.setdefault("cursor", boxed(_Cursor(ctx.op.name, specs, source)))
     return handle
 
 

@@ -108,7 +108,9 @@ def TextLines(ctx: HostContext, filenames: Array, compression: bytes) -> Source:
     if filenames.ndim > 1:
         raise ctx.error(f"`filenames` must be a scalar or a vector, not of shape {filenames.shape}")
     paths = _listed([(path,) for path in filenames.ravel()])
-    return paths.through(readers.Flattening, lambda x: Source(partial(Lines, ctx, *x, compression)))
+    return paths.through(
+        readers.Flattening, lambda x: Source(partial(Lines, ctx, x[0], compression))
+    )
 
 
 @_dataset_op("ZipDataset", many=_DATASET)
@@ -211,7 +213,8 @@ def _padded(ctx: HostContext, sizes: list[int], padding: Array, values: Sequence
     shape = [extent if size < 0 else size for extent, size in zip(largest, sizes, strict=True)]
     batch = np.full([len(values), *shape], padding, padding.dtype)
     for row, value in enumerate(values):
-        batch[(row, *map(slice, shapes[row]))] = value
+        corner: Any = (row, *map(slice, shapes[row]))
+        batch[corner] = value
     return batch
 
 

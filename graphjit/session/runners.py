@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphjit import ir
+from graphjit.graph import dtypes
 from graphjit.graph.tensor import Tensor
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
@@ -223,17 +224,24 @@ class HostRunner:
         self._inputs = stage.tasks[0].inputs
         self._context = shared.store.host(op)
         self._context.shared = shared
-        host = partial(op.definition.host, **op.attrs)
-        self._host: Callable[..., Any] = np.errstate(all="ignore")(host)
+        self._host: Callable[..., Any] = partial(op.definition.host, **op.attrs)
+        if not op.definition.stateful or any(x.dtype.is_floating for x in op.inputs):
+            self._host = np.errstate(all="ignore")(self._host)  # an iterator has no time for it
         if numerics.is_enabled():
             self._host = numerics.checking(op, self._host)
-        self._outputs = [(y, y.dtype.numpy) for y in op.outputs]
+        self._outputs = [(y, y.dtype.numpy, y.value_index) for y in op.outputs]
+        # An op that only names a resource gives the same one for the life of the session.
+        self._names_resource = not op.inputs and [y.dtype for y in op.outputs] == [dtypes.resource]
+        self._resource: ir.Array | None = None
 
     def run(self, values: Values) -> Sequence[ProgramRunner]:
         op, arrays = self._op, []
         if op.branch and not all(values[x.predicate] == x.sense for x in op.branch.chain()):
             for y in op.outputs:
                 values.setdefault(y, None)
+            return ()
+        if self._resource is not None:
+            values.setdefault(op.outputs[0], self._resource)
             return ()
         for value in self._inputs:
             array = values.get(value)
@@ -243,9 +251,11 @@ class HostRunner:
         except ir.ShapeError as error:
             raise op.error(str(error)) from None
         deadlines.check()
-        for position, (y, dtype) in enumerate(self._outputs):
+        for y, dtype, position in self._outputs:
             if y not in values:  # a feed wins
                 values[y] = np.asarray(results[position], dtype, "C")
+        if self._names_resource:
+            self._resource = results[0]
         return ()
 
     def _input(self, value: Value, values: Values) -> ir.Array:
@@ -259,7 +269,9 @@ def look_up(value: Value, values: Values, shared: Shared) -> ir.Array | None:
     """A value outside any program: one passed on, a constant, or a variable as it stands."""
     if value in values:
         found = values[value]
-        return None if found is None else np.asarray(found, tensor_of(value).dtype.numpy)
+        if found is None or type(found) is np.ndarray:
+            return found
+        return np.asarray(found, tensor_of(value).dtype.numpy)
     if isinstance(value, Tensor):
         constant: ir.Array = value.op.attrs["value"]
         return constant

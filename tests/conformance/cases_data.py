@@ -116,6 +116,15 @@ def zip_filter_flat_map(tf):
     ]
 
 
+def python_branches_in_a_map_function(tf):
+    def folded(n):
+        if n > 2:
+            n = 2 - n
+        return n
+
+    return _joined(tf, tf.data.Dataset.range(5).map(folded))
+
+
 def padded_batches(tf):
     rows = tf.data.Dataset.range(5).map(lambda n: (tf.range(n), tf.fill([1, n % 2], "s"), n))
     shapes = ([None], [2, -1], [])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from typing import Any
 
 import numpy as np
@@ -54,11 +53,11 @@ def _as_string(
     return each(formatted, x)
 
 
-def _parse(string: bytes, out_type: DType) -> float:
+def _parse(string: bytes, out_type: DType) -> Any:
     try:
         if b"_" not in string and out_type.is_floating:
-            is_hex = re.match(rb"\s*[+-]?0[xX]", string)
-            return float.fromhex(string.decode()) if is_hex else float(string)
+            is_hex = b"0x" in string.lower()
+            return out_type.numpy.type(float.fromhex(string.decode()) if is_hex else float(string))
         if b"_" not in string and out_type.min <= int(string) <= out_type.max:
             return int(string)
     except (ValueError, OverflowError):

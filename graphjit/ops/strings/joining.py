@@ -140,10 +140,10 @@ def reduce_join(
 ) -> Tensor:
     """Joins the strings along `axis`; by default all of them, in row-major order."""
     x = convert_to_tensor(inputs, dtypes.string, "inputs")
-    if axis is None and x.rank is None:
-        axis = math_ops.range(array.rank(x) - 1, -1, -1)
-    elif axis is None:
+    if axis is None and x.rank is not None:
         axis = np.arange(x.rank, dtype=np.int32)[::-1]
+    elif axis is None:
+        axis = math_ops.range(array.rank(x) - 1, -1, -1)
     return ReduceJoin(x, axis, keep_dims=bool(keep_dims), separator=bytes_of(separator), name=name)
 
 
