@@ -151,8 +151,11 @@ def scatter(
     places, updated = tuple(index[inside] for index in indices), _widened(x).copy()
     if function is None:
         updated[places] = updates[inside]
+    elif isinstance(fold := FUNCTIONS[function].numpy, np.ufunc):
+        fold.at(updated, places, _widened(updates[inside]))
     else:
-        FUNCTIONS[function].numpy.at(updated, places, _widened(updates[inside]))  # type: ignore[attr-defined]
+        for *place, update in zip(*places, updates[inside], strict=True):
+            updated[*place] = fold(updated[*place], update)
     return updated
 
 
