@@ -65,6 +65,13 @@ def test_dataflow():
     assert "vectors: [11. 15.  6.]" in output
 
 
+def test_eager_regression(tmp_path):
+    output = run("eager_regression", "--plot", tmp_path / "fit.png")
+    assert numbers("y = # x", output) == pytest.approx([2, 2], abs=0.1)
+    assert numbers(r"\+ #;", output) == pytest.approx([10, 10], abs=0.1)
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_normal_equation():
     (fitted,) = re.findall("fitted (.*)", run("normal_equation"))
     assert numbers("#", fitted) == pytest.approx([3, -2, 0.5, 4], abs=0.02)
@@ -74,3 +81,14 @@ def test_per_sample_regression(tmp_path):
     output = run("per_sample_regression", "--plot", tmp_path / "fit.png")
     assert numbers("y = # x", output) + numbers(r"\+ #;", output) == pytest.approx([2, 10], abs=0.1)
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_char_rnn():
+    output = run("char_rnn", "--steps", "300")
+    losses = numbers("loss #", output)
+    assert losses[-1] < losses[0] / 8
+    assert len(re.findall(r"\w+ plus \w+ is \w+\.", output)) >= 3
+
+
+def test_pinn():
+    assert numbers("largest error #", run("pinn"))[0] < 0.03

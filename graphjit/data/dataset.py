@@ -237,6 +237,9 @@ class Dataset(Structured):
     def __iter__(self) -> iterators.EagerIterator:
         return iterators.EagerIterator(self)
 
+    def _stepper(self) -> Callable[[], tuple[Tensor, Any]]:
+        return iterators.stepper(self, iterators.OpenReader(self._variant))
+
     def as_numpy_iterator(self) -> iterators.EagerIterator:
         return iterators.EagerIterator(self, as_numpy=True)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -183,13 +183,59 @@ def one_shot(dataset: Dataset) -> Iterator:
         return _new_iterator(dataset.element_spec, variant)
 
 
+def _next_if_any(ctx: HostContext, reader: Array, *, specs: Sequence[TensorSpec]) -> list[Any]:
+    if elements := reader.item().read(1):
+        return [True, *elements[0]]
+    shapes = ([size or 0 for size in spec.shape.sizes or ()] for spec in specs)
+    return [False, *(np.zeros(n, spec.dtype.numpy) for n, spec in zip(shapes, specs, strict=True))]
+
+
+def _require_present(ctx: HostContext, found: Array) -> None:
+    if not found:
+        raise ctx.error("End of sequence", OutOfRangeError)
+
+
+OpenReader = OpDef(
+    "AnonymousIterator",
+    inputs={"dataset": dtypes.variant},
+    output=dtypes.variant,
+    host=lambda ctx, dataset: boxed(dataset.item().elements().open()),
+    stateful=True,
+)
+_NextIfAny = OpDef(
+    "IteratorGetNextAsOptional",
+    inputs={"reader": dtypes.variant},
+    outputs=lambda reader, *, specs: [dtypes.bool, *(spec.dtype for spec in specs)],
+    shape=lambda reader, *, specs: [(), *(spec.shape for spec in specs)],
+    host=_next_if_any,
+    stateful=True,
+)
+_Present = OpDef(
+    "OptionalGetValue",
+    inputs={"found": dtypes.bool},
+    outputs=(),
+    host=_require_present,
+    stateful=True,
+)
+
+
+def stepper(like: Structured, reader: Tensor) -> Callable[[], tuple[Tensor, Any]]:
+    """For a tf.function: each call adds an op that gives whether there is an element, and that."""
+
+    def advance() -> tuple[Tensor, Any]:
+        found, *values = _NextIfAny.many(reader, specs=tuple(like._specs))
+        return found, like._packed(values)
+
+    return advance
+
+
 class EagerIterator(Structured):
     """A Python iterator, over eager tensors or else over copies of their arrays."""
 
     def __init__(self, dataset: Dataset, as_numpy: bool = False) -> None:
         if not get_default_graph().eager:
             raise RuntimeError(
-                "A dataset can be iterated over only in eager mode, and outside a tf.function. "
+                "A dataset can be iterated over only in eager mode, or by `for` in a tf.function. "
                 "In a graph, use make_one_shot_iterator().get_next()"
             )
         self.element_spec, self._as_numpy = dataset.element_spec, as_numpy
@@ -201,7 +247,14 @@ class EagerIterator(Structured):
     def __iter__(self) -> EagerIterator:
         return self
 
+    def _stepper(self) -> Callable[[], tuple[Tensor, Any]]:
+        return stepper(self, constant_of(boxed(self._reader), dtypes.variant))
+
     def __next__(self) -> Any:
+        if get_default_graph().tracing:
+            found, element = self._stepper()()
+            _Present.operation(found)
+            return element
         with self._lock:
             elements = self._reader.read(1)
         if not elements:

@@ -4,7 +4,6 @@ from __future__ import annotations
 import __future__
 
 import ast
-import builtins
 import functools
 import inspect
 import types
@@ -26,7 +25,7 @@ from graphjit.ops.checks import Assert
 _OPTIONS = converter.ProgramContext(converter.ConversionOptions(True, optional_features=None))
 _NAME = "converted__"
 _FUTURE = __future__.annotations.compiler_flag
-_IN_CALLERS_FRAME = {
+_IN_CALLERS_FRAME: dict[Any, Callable[..., Any]] = {
     super: operators.py_builtins.super_in_original_context,
     eval: operators.py_builtins.eval_in_original_context,
     locals: lambda f, args, scope: operators.py_builtins.locals_in_original_context(scope),
@@ -41,7 +40,7 @@ def converted_call(f: Any, args: Any, kwargs: Any, scope: Any = None) -> Any:
     kwargs = kwargs or {}
     if isinstance(f, functools.partial):
         return converted_call(f.func, (*f.args, *args), f.keywords | kwargs, scope)
-    if isinstance(f, types.BuiltinFunctionType | type) and getattr(builtins, f.__name__, 0) is f:
+    if isinstance(f, types.BuiltinFunctionType | type) and f.__module__ == "builtins":
         if f in _IN_CALLERS_FRAME:
             return _IN_CALLERS_FRAME[f](f, args, scope)
         return statements.BUILTINS.get(f, f)(*args, **kwargs)
@@ -98,6 +97,8 @@ def _code_for(f: types.FunctionType) -> types.CodeType | None:
         return None
     if isinstance(tree, ast.FunctionDef):
         tree.name = _NAME
+    else:
+        tree = ast.Expr(tree)
     source = parser.unparse(tree, include_encoding_marker=False)
     origins = origin_info.create_source_map(tree, source, "")
     lines = {place.lineno: origin.loc.lineno for place, origin in origins.items()}

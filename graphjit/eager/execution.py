@@ -66,9 +66,11 @@ class EagerGraph(Graph):
             kernel = None
         if type(kernel) is not Kernel:
             kernel = _kernel_for(definition, inputs, attrs, key if kernel else None)
-        arrays = [x.array for x in inputs]
-        if kernel.keeps_state:
-            arrays[:0] = self._state_for(definition, kernel, attrs), attrs
+        if kernel.keeps_state:  # and may keep its inputs, too
+            arrays = [self._state_for(definition, kernel, attrs), attrs]
+            arrays += [x.detach() for x in inputs]
+        else:
+            arrays = [x.array for x in inputs]
         try:
             results = _quiet.copy().run(kernel.run, *arrays)
         except MemoryError as error:
@@ -147,6 +149,16 @@ class EagerGraph(Graph):
     ) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def as_graph_element(
+        self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
+    ) -> Any:
+        if isinstance(obj, str):
+            return super().as_graph_element(obj, allow_tensor, allow_operation)
+        raise RuntimeError(
+            "In eager mode there is no graph for a session to run. Use .numpy(), or build the "
+            "ops inside `with tf.Graph().as_default():`"
+        )
+
     def operation_of(self, item: Any) -> Any:
         return None
 
@@ -180,7 +192,7 @@ def _kernel_for(
             if len(_kernels) > _MOST_KERNELS:
                 _kernels.clear()
             found = _kernels[key] = prepare(definition, inputs, attrs, told)
-        if type(found) is Kernel:
+        if isinstance(found, Kernel):
             return found
         answer = found.answer(inputs)
         for position in found.positions:

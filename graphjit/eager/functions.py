@@ -195,10 +195,11 @@ class ConcreteFunction:
         self._source, order = source, ProgramOrder()
         source._count += 1
         with graph.as_default():
-            self._arguments = args, kwargs = map_leaves(self._placeholder_for, arguments)
+            self._arguments = map_leaves(self._placeholder_for, arguments)
             if values is not None:
                 graph.arguments = {x: v.array for x, v in zip(self.inputs, values, strict=True)}
-            results = source._call_python(*map_leaves(lambda x: x, (args, kwargs)), order)
+            args, kwargs = map_leaves(lambda x: x, self._arguments)  # a copy, for it to change
+            results = source._call_python(args, kwargs, order)
             self.outputs: list[Tensor] = []
             self.structured_outputs = map_leaves(self._output_for, results)
         graph.arguments = {}

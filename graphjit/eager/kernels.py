@@ -10,6 +10,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from graphjit.ops.context import Context, HostContext, Statics, ValueNeeded
 from graphjit.ops.definition import OpDef, apply, constant_of
 from graphjit.ops.random.streams import first_state
 from graphjit.ops.state import VariableV2
+from graphjit.session import numerics
 from graphjit.session.caches import Lru
 from graphjit.session.engine import is_interpreted
 from graphjit.session.patterns import contents
@@ -35,6 +37,7 @@ from graphjit.session.session import Session
 State = dict[str, Any]  # what an op keeps from one call to the next, by name
 
 _SMALL = (math.inf, 1_000_000)  # the most work that NumPy does about as fast as compiled code
+_LARGEST_PRODUCT = 2**18  # beyond it BLAS starts threads, which go on spinning beside ours
 _VIEWING = ("real", "imag", "bitcast")
 _ROUND = frozenset(n / 2 for n in range(-16, 17))
 
@@ -89,7 +92,7 @@ def prepare(
     told: Mapping[int, bool],
 ) -> Kernel | Question:
     """`told` has the inputs that were asked about, and whether the kernel may use their values."""
-    op = _build(definition, inputs, attrs)
+    op = _build(definition, inputs, attrs, lambda _, x: placeholder(x.dtype, [None] * x.array.ndim))
     dtypes = [y.dtype.base_dtype for y in op.outputs]
     if definition.host is not None:
         return Kernel(_host(op), [(dtype, None) for dtype in dtypes], (), True, True)
@@ -112,6 +115,8 @@ def prepare(
         return Question(positions, isinstance(need, _ValueWelcome))
     except (ir.ShapeError, ZeroDivisionError) as error:
         raise op.error(f"{error}.") from None
+    if numerics.is_enabled():
+        numerics.check_lowered(ctx, nodes, outputs)
     results = (*outputs, *ctx.writes.values())
     states = ctx.states.values()
     program = ir.Program(
@@ -121,12 +126,22 @@ def prepare(
     )
     pairs = zip(dtypes, outputs, strict=True)
     kinds = [(dtype, kind_of(dtype.name, node.shape)) for dtype, node in pairs]
-    if not ctx.writes and not is_interpreted(program, _SMALL):
+    if not ctx.writes and not _suits_numpy(program):
         compiled = _compiled(definition, inputs, attrs, told)
         return Kernel(compiled.with_state(ctx) if states else compiled.run, kinds, (), bool(states))
     run = replay_of(program, statics)
     run = _with_state(run, ctx) if states else run
     return Kernel(run, kinds, [*ctx.writes], bool(states), any(map(_may_share, outputs)))
+
+
+def _suits_numpy(program: ir.Program) -> bool:
+    def is_heavy(node: ir.Node) -> bool:
+        if node.primitive is not prim.contract:
+            return node.primitive is prim.loop
+        volume: Any = node.size * node.inputs[0].size * node.inputs[1].size
+        return bool(volume > _LARGEST_PRODUCT**2)  # each axis is in two of the three
+
+    return is_interpreted(program, (0, 0) if any(map(is_heavy, program.nodes())) else _SMALL)
 
 
 def _may_share(node: ir.Node) -> bool:
@@ -140,9 +155,7 @@ def _build(
     definition: OpDef,
     inputs: Sequence[Valued],
     attrs: Mapping[str, Any],
-    stand_in: Callable[[int, Valued], Any] = lambda position, x: placeholder(
-        x.dtype, x.array.shape
-    ),
+    stand_in: Callable[[int, Valued], Any],
 ) -> Operation:
     """The op, in a new graph. What would not build is what eager TensorFlow would not run."""
     with Graph().as_default():
@@ -163,11 +176,16 @@ def _build(
 
 
 def _host(op: Operation) -> Callable[..., Sequence[ir.Array]]:
+    checks = numerics.is_enabled()
+
     def run(state: State, attrs: Mapping[str, Any], *arrays: ir.Array) -> Sequence[ir.Array]:
         ctx = HostContext(op)
         ctx.state = state
+        host = partial(op.definition.host, **attrs)
         try:
-            results = op.definition.listed(op.definition.host(ctx, *arrays, **attrs))
+            results = op.definition.listed(
+                (numerics.checking(op, host) if checks else host)(ctx, *arrays)
+            )
         except ir.ShapeError as error:
             raise op.error(str(error)) from None
         return [np.asarray(x, y.dtype.numpy) for x, y in zip(results, op.outputs, strict=True)]
@@ -199,7 +217,7 @@ class _Compiled:
 
     def __init__(self, op: Operation) -> None:
         self._op, self._session = op, Session(graph=op.graph)
-        self._fetches = op.outputs or [op]
+        self._fetches: list[Any] = [*op.outputs] or [op]
         self._fed = [(n, x) for n, x in enumerate(op.inputs) if x.op.definition is Placeholder]
 
     def run(self, *arrays: ir.Array) -> Sequence[ir.Array]:
@@ -235,7 +253,7 @@ def _compiled(
         return found or _sessions.keep(key, _Compiled(_build(definition, inputs, attrs, stand_in)))
 
 
-def frozen(value: Any) -> Hashable:
+def frozen(value: Any) -> Any:
     """Attrs as part of a key, without the seeds."""
     if isinstance(value, dict):
         return tuple((k, frozen(v)) for k, v in value.items() if k not in ("seed", "seed2"))

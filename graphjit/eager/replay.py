@@ -41,7 +41,7 @@ def replay_of(program: ir.Program, statics: Statics) -> Replay:
         gives_scalar = isinstance(function, np.ufunc) and not node.rank
         lines.append(f"{name} = asarray({call})" if gives_scalar else f"{name} = {call}")
     lines.append(f"return [{', '.join(names[x] for x in program.outputs)}]")
-    exec("\n    ".join(lines), scope)
+    exec(compile("\n    ".join(lines), f"{__file__}:replay", "exec"), scope)
     replay: Replay = scope["replay"]
     return replay
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,12 +56,12 @@ def is_tensor_like(value: Any) -> bool:
     return isinstance(value, Tensor | np.ndarray | np.generic)
 
 
-def key_of(value: Any, tensors: list[Any]) -> Hashable:
+def key_of(value: Any, tensors: list[Any]) -> Any:
     """What a trace depends on in `value`. Its tensors join `tensors`, in the order of `nest`."""
     kind = type(value)
     if kind is EagerTensor:
         tensors.append(value)
-        return value.kind  # type: ignore[no-any-return]
+        return value.kind
     if kind is tuple or kind is list:
         return kind, *[key_of(item, tensors) for item in value]
     if kind in _BY_VALUE:

@@ -138,11 +138,11 @@ def while_stmt(
             return
         body()
 
-    def trip() -> Any:
+    def trip(place: None) -> Any:
         body()
         return test(), None
 
-    _loop(outcome, None, lambda _: trip(), get_state, set_state, names, options)
+    _loop(outcome, None, trip, get_state, set_state, names, options)
 
 
 def for_stmt(
@@ -164,6 +164,16 @@ def for_stmt(
             return and_(going, lambda: has(place + step)), place + step
 
         _loop(and_(going, lambda: has(first)), first, trip, get_state, set_state, names, options)
+        return
+    if hasattr(items, "_stepper") and not get_default_graph().eager:  # a dataset or its iterator
+        advance = items._stepper()
+
+        def fetch(element: Any) -> Any:
+            body(element)
+            return if_exp(going(), advance, lambda: (False, element), "element")
+
+        found, first = advance()
+        _loop(found, first, fetch, get_state, set_state, names, options)
         return
     outcome = going()
     for each in items if _is_symbolic(outcome) or outcome else ():

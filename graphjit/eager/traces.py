@@ -14,6 +14,7 @@ from graphjit.eager.execution import EagerGraph, EagerOperation
 from graphjit.eager.order import Reads
 from graphjit.eager.variables import EagerVariable, end_loans, loans
 from graphjit.graph.graph import Graph
+from graphjit.graph.scopes import GraphKeys
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.graph.values import EagerTensor, kind_of
 from graphjit.ops import array
@@ -37,6 +38,7 @@ class TraceGraph(Graph):
         self.variables: dict[EagerVariable, Tensor] = {}
         self.arguments: dict[Tensor, ir.Array] = {}  # of the call that is being traced
         self.made_variables = False
+        self._collections[GraphKeys.GLOBAL_STEP] = outer.get_collection_ref(GraphKeys.GLOBAL_STEP)
         self._reads = Reads()
         self.scopes.observers = (self._reads,)
         self.session = Session(graph=self)
@@ -47,6 +49,10 @@ class TraceGraph(Graph):
     def init_scope(self) -> Iterator[None]:
         with self.outer.as_default(), self.outer.init_scope():
             yield
+
+    def get_collection_ref(self, name: Any) -> list[Any]:
+        """The libraries' private tables, such as that of `get_variable`, outlive a trace."""
+        return Graph.get_collection_ref(self.outer if isinstance(name, tuple) else self, name)
 
     def reference_to(self, variable: EagerVariable) -> Tensor:
         if variable not in self.variables:
@@ -102,7 +108,7 @@ class Subgraph:
         self._saving: dict[tuple[bool, ...], tuple[Subgraph, list[Tensor]]] = {}
         self._backward: dict[Any, tuple[Subgraph, list[Any]]] = {}
 
-    def call(self, graph: EagerGraph, arguments: Sequence[EagerTensor]) -> list[Tensor]:
+    def call(self, graph: EagerGraph, arguments: Sequence[Any]) -> list[Tensor]:
         tapes: Any = graph.scopes.observers
         if tapes and self._differentiable:
             sources = [*arguments, *(x for x, _ in self._captures)]

@@ -15,7 +15,8 @@ from graphjit.graph.scopes import GraphKeys
 from graphjit.graph.shapes import as_sizes, merge_sizes
 from graphjit.graph.tensor import Tensor
 from graphjit.graph.values import EagerTensor, Valued, kind_of
-from graphjit.ops import array, state
+from graphjit.ops import state
+from graphjit.ops.array.slicing import bounds_for
 from graphjit.ops.basic import Identity
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.variables import Variable
@@ -29,8 +30,8 @@ loans: dict[weakref.ref[EagerTensor], ir.Array] = {}
 
 def end_loans(*variables: EagerVariable) -> None:
     """Gives the reads of these variables copies of their own, ahead of a write."""
-    for loan, array in list(loans.items()):
-        if any(array is x.array for x in variables) and (read := loan()) is not None:
+    for loan, storage in list(loans.items()):
+        if any(storage is x.array for x in variables) and (read := loan()) is not None:
             read.detach()
             loans.pop(loan, None)
 
@@ -77,8 +78,7 @@ class EagerVariable(Valued, Variable):
         self._name = full_name
         self._hold(array)
         if GraphKeys.GLOBAL_STEP in keys:
-            with graph.init_scope():
-                get_default_graph().get_collection_ref(GraphKeys.GLOBAL_STEP).append(self)
+            graph.get_collection_ref(GraphKeys.GLOBAL_STEP).append(self)
 
     def _hold(self, array: ir.Array) -> None:
         self.array = stored(array)
@@ -94,7 +94,7 @@ class EagerVariable(Valued, Variable):
         self.array[...] = value
 
     @property
-    def variable(self) -> EagerVariable:  # type: ignore[override]
+    def variable(self) -> EagerVariable:
         return self
 
     @property
@@ -141,9 +141,10 @@ class EagerVariable(Valued, Variable):
         self.sizes = merge_sizes(self.sizes, as_sizes(shape))
 
     def eval(self, session: Any = None) -> Any:
-        raise RuntimeError("An eager variable needs no session: use .numpy() and .assign()")
+        raise RuntimeError("An eager variable needs no session: use .numpy()")
 
-    load = eval
+    def load(self, value: Any, session: Any = None) -> None:
+        self.assign(value)
 
     def _assign(self, value: Tensor, name: str | None) -> None:
         merge_sizes(self.sizes, value.sizes)
@@ -158,7 +159,7 @@ class EagerVariable(Valued, Variable):
         sliced = self._as_tensor()[key]
 
         def assign(value: Any, name: str | None = None) -> EagerVariable:
-            bounds, masks = array.slicing.bounds_for(key)
+            bounds, masks = bounds_for(key)
             state.StridedSliceAssign(self, *bounds, value, name=name, **masks)
             return self
 

@@ -171,8 +171,9 @@ class Branch:
 
     def __eq__(self, other: object) -> bool:
         """Written out, since `==` on predicates is an op inside a tf.function."""
-        same = isinstance(other, Branch) and other.predicate is self.predicate
-        return same and (other.sense, other.parent) == (self.sense, self.parent)  # type: ignore[attr-defined]
+        if not isinstance(other, Branch) or other.predicate is not self.predicate:
+            return False
+        return (other.sense, other.parent) == (self.sense, self.parent)
 
     def __hash__(self) -> int:
         return hash((self.predicate, self.sense))

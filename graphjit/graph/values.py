@@ -44,7 +44,7 @@ class Valued(Operand):
         array = self._now()
         return array.copy() if array.ndim else array[()]
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:  # type: ignore[override]
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.array(self._now(), dtype, order="C")
 
     def _item(self) -> Any:
@@ -77,7 +77,7 @@ class Valued(Operand):
         return "\n" * ("\n" in text) + text
 
 
-class EagerTensor(Valued, Tensor):  # type: ignore[misc]
+class EagerTensor(Valued, Tensor):
     """Nobody writes to its array, so tensors share arrays and views of them."""
 
     borrowed = False  # its array is a variable's own, until `detach`

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -57,7 +58,7 @@ def renamed(**old_keywords: str) -> Callable[[Function], Function]:
         def respelled(*args: Any, **kwargs: Any) -> Any:
             for old in kwargs and old_keywords.keys() & kwargs.keys():
                 new, value = old_keywords[old], kwargs.pop(old)
-                if value is not None and kwargs.get(new) is not None:
+                if value is not None and _given(function, args, kwargs).get(new) is not None:
                     raise ValueError(f"Cannot specify both '{old}' and '{new}'")
                 if value is not None:
                     kwargs[new] = value
@@ -66,3 +67,9 @@ def renamed(**old_keywords: str) -> Callable[[Function], Function]:
         return cast(Function, respelled)
 
     return decorate
+
+
+def _given(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments by name."""
+    code = inspect.unwrap(function).__code__
+    return dict(zip(code.co_varnames[: code.co_argcount], args, strict=False)) | kwargs

@@ -11,11 +11,12 @@ from graphjit.graph import dtypes
 from graphjit.graph.dtypes import INDICES, NUMBERS, REALS
 from graphjit.graph.shapes import Sizes, merge_sizes
 from graphjit.graph.tensor import Operation, Tensor
+from graphjit.graph.values import Valued
 from graphjit.ops import array
 from graphjit.ops.axes import check_range, positions
 from graphjit.ops.basic import Identity
 from graphjit.ops.context import Context
-from graphjit.ops.definition import OpDef, no_gradient
+from graphjit.ops.definition import OpDef, convert_to_tensor, no_gradient
 
 __all__ = [
     "assign",
@@ -173,6 +174,8 @@ def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
 
 
 def is_variable_initialized(variable: Any) -> Tensor:
+    if isinstance(variable, Valued):
+        return convert_to_tensor(True)
     return IsVariableInitialized(variable.graph.as_graph_element(variable))
 
 

@@ -17,12 +17,13 @@ def create_slot(
     primary: Any, initializer: Any, name: str, shape: Any = None, dtype: Any = None
 ) -> Variable:
     """A variable `<primary>/<name>`. `initializer` is a tensor, or is called with the shape."""
+    name = f"{primary.op.name}/{name}"
     if isinstance(primary, Valued):  # the variable store would keep the slot alive for ever
         with init_scope():
             value = initializer(shape, dtype=dtype) if callable(initializer) else initializer
-            return Variable(value, trainable=False, name=f"{primary.op.name}/{name}")
+            return Variable(value, trainable=False, name=name)
     static = callable(initializer) or initializer.shape.is_fully_defined()
-    with init_scope(), variable_scope(None, f"{primary.op.name}/{name}"):
+    with init_scope(), variable_scope(None, name):
         slot: Variable = get_variable(
             "",
             shape if callable(initializer) else None,

@@ -255,6 +255,22 @@ def training_loop_inside_a_function(tf):
     return [train(data(4, 2)), w, optimizer.iterations]
 
 
+def datasets(tf):
+    total, rows = tf.Variable(0, dtype=tf.int64), tf.data.Dataset.range(7).batch(2)
+
+    @tf.function
+    def add_until(items, limit):
+        for batch in items:
+            total.assign_add(tf.reduce_sum(batch))
+            if total > limit:
+                break
+        return total + 0
+
+    iterator, take = iter(rows), tf.function(lambda iterator: next(iterator) * 2)
+    sums = [add_until(rows, 100), add_until(rows, 100), add_until(iterator, 44)]
+    return [sums, take(iterator), take(iterator), attempt(take, iterator)]
+
+
 def streams(tf):
     tf.random.set_seed(3)
     draw = tf.function(lambda: [tf.random.uniform([2]), tf.random.uniform([2], seed=1)])

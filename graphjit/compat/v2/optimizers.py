@@ -96,7 +96,7 @@ class Optimizer:
                         for slot, value in self._slot_values.items()
                     ]
 
-    def minimize(self, loss: Any, var_list: Any, tape: GradientTape | None = None) -> Variable:
+    def minimize(self, loss: Any, var_list: Any, tape: GradientTape | None = None) -> Any:
         return self.apply_gradients(self.compute_gradients(loss, var_list, tape))
 
     def compute_gradients(
@@ -124,7 +124,7 @@ class Optimizer:
                 variables.append(variable)
         if not grads:
             raise ValueError("No gradients provided for any variable")
-        rate = self._rate  # a function may give another value on each call, so it is not traced
+        rate: Any = self._rate  # a function may give another value each time, so is not traced
         traced = not callable(rate) or isinstance(rate, schedules.LearningRateSchedule)
         done = self._step(None if traced else convert_to_tensor(rate()), *grads, *variables)
         return self.iterations if done is None else done

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import string
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -43,12 +44,14 @@ def _lower_matmul(ctx: Context, a: ir.Node, b: ir.Node, **transposes: bool) -> i
     return ir.contract(a, left, b, right, "mn")
 
 
-def _matmul_gradient(op: Operation, grad: Tensor) -> tuple[Tensor, Tensor]:
+def _matmul_gradient(op: Operation, grad: Tensor, *, wanted: Container[Tensor]) -> list[Any]:
+    """Eager mode would compute even a gradient that nobody uses, such as that of the data."""
     a, b = map(conjugated, op.inputs)
     flip_a, flip_b = op.attrs["transpose_a"], op.attrs["transpose_b"]
-    of_a = _product(b, grad, flip_b, True) if flip_a else _product(grad, b, False, not flip_b)
-    of_b = _product(grad, a, True, flip_a) if flip_b else _product(a, grad, not flip_a, False)
-    return of_a, of_b
+    of_a = (b, grad, flip_b, True) if flip_a else (grad, b, False, not flip_b)
+    of_b = (grad, a, True, flip_a) if flip_b else (a, grad, not flip_a, False)
+    pairs = zip(op.inputs, (of_a, of_b), strict=True)
+    return [_product(*factors) if x in wanted else None for x, factors in pairs]
 
 
 def _product(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, name: str | None = None) -> Tensor:
@@ -79,6 +82,7 @@ MatMul = OpDef(
     shape=_matmul_shape,
     lower=_lower_matmul,
     gradient=_matmul_gradient,
+    takes_wanted=True,
 )
 BatchMatMul = OpDef(
     "BatchMatMulV2",

@@ -7,7 +7,7 @@ same numbers as one whose depth is 1.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 from graphjit import ir
@@ -135,6 +135,7 @@ class Convolution:
             shape=self._forward_shape,
             lower=self._lower_forward,
             gradient=self._forward_gradient,
+            takes_wanted=True,
         )
         self.to_input = OpDef(
             names[1],
@@ -197,11 +198,11 @@ class Convolution:
         geometry = _Geometry(ctx, x.shape, shape, self.depthwise, attrs)
         return ir.cast(ir.reshape(geometry.filter_gradient(x, grad), shape), x.dtype)
 
-    def _forward_gradient(self, op: Operation, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def _forward_gradient(self, op: Operation, grad: Tensor, *, wanted: Container[Tensor]) -> Any:
         x, filter = op.inputs
         return (
-            self.to_input(array.shape(x), filter, grad, **op.attrs),
-            self.to_filter(x, array.shape(filter), grad, **op.attrs),
+            self.to_input(array.shape(x), filter, grad, **op.attrs) if x in wanted else None,
+            self.to_filter(x, array.shape(filter), grad, **op.attrs) if filter in wanted else None,
         )
 
     def _to_input_gradient(self, op: Operation, grad: Tensor) -> tuple[None, Tensor, Tensor]:
