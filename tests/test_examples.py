@@ -84,10 +84,10 @@ def test_per_sample_regression(tmp_path):
 
 
 def test_char_rnn():
-    output = run("char_rnn", "--steps", "300")
+    output = run("char_rnn")
     losses = numbers("loss #", output)
     assert losses[-1] < losses[0] / 8
-    assert len(re.findall(r"\w+ plus \w+ is \w+\.", output)) >= 3
+    assert "slithy toves did gyre and gimble in the wabe" in output
 
 
 def test_pinn():

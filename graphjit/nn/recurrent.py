@@ -15,7 +15,7 @@ from graphjit.ops.axes import require_rank
 from graphjit.ops.basic import ensure_shape, with_dependencies
 from graphjit.ops.checks import Assert
 from graphjit.ops.definition import convert_to_tensor
-from graphjit.ops.iteration import iterate
+from graphjit.ops.iteration import LONGEST_UNROLLED, iterate
 from graphjit.ops.variable_scopes import variable_scope
 
 __all__ = ["bidirectional_dynamic_rnn", "dynamic_rnn", "static_bidirectional_rnn", "static_rnn"]
@@ -90,8 +90,10 @@ def dynamic_rnn(
         inputs = inputs if time_major else nest.map_structure(_swap_batch_and_time, inputs)
         batch_size = _batch_size(nest.flatten(inputs)[0], 1)
         lengths = _lengths(sequence_length, batch_size)
-        # There is always one trip, so that the outputs have a shape even if Python leads the loop.
-        longest = None if lengths is None else math.maximum(math.reduce_max(lengths), 1)
+        longest, steps = None, (nest.flatten(inputs)[0].sizes or [None])[0]
+        # A few steps go quickest unrolled; of more, those after the longest sequence are skipped.
+        if lengths is not None and (steps is None or steps > LONGEST_UNROLLED):
+            longest = math.maximum(math.reduce_max(lengths), 1)  # one gives the outputs a shape
 
         def step(carried: Any, row: Any) -> tuple[Any, Any]:
             time, state = carried

@@ -144,7 +144,7 @@ def result_of(branch: Branch, leaf: Any) -> Any:
     return tensor if tensor.op.branch == branch else identity(tensor)
 
 
-def merge(predicate: Tensor, if_true: Any, if_false: Any, **attrs: bool) -> Any:
+def merge(predicate: Tensor, if_true: Any, if_false: Any, **attrs: Any) -> Any:
     if if_true is None or if_false is None:
         if if_true is not if_false:
             raise ValueError("One branch of tf.cond gives None where the other gives a tensor")

@@ -12,9 +12,10 @@ from graphjit.graph import nest
 from graphjit.graph.graph import get_default_graph, graph_of
 from graphjit.graph.scopes import name_scope
 from graphjit.graph.tensor import Operation, Tensor
-from graphjit.ops import array, basic
+from graphjit.ops import array, basic, math
 from graphjit.ops.backward import REGISTERED, Gradient, backpropagate, is_differentiable
 from graphjit.ops.definition import DEFINITIONS, convert_to_tensor, no_gradient
+from graphjit.ops.iteration import map_fn
 from graphjit.ops.slices import convert_to_tensor_or_indexed_slices
 from graphjit.ops.variables import Variable
 
@@ -112,16 +113,17 @@ def hessians(
     aggregation_method: int | None = None,
 ) -> list[Tensor]:
     """The second derivatives of the sum of `ys`: for each x, a tensor of its shape twice over."""
-    results = []
     with name_scope(name, "hessians", _as_list(xs)):
-        for x in _as_list(xs):
-            count = x.shape.num_elements()
-            if count is None:
-                raise NotImplementedError(f"tf.hessians needs the full static shape of {x!r}")
-            slope = array.reshape(gradients(ys, x, unconnected_gradients="zero")[0], [count])
-            rows = [gradients(slope[i], x, unconnected_gradients="zero")[0] for i in range(count)]
-            results.append(array.reshape(array.stack(rows), x.sizes + x.sizes))
-    return results
+        return [_hessian(ys, x) for x in _as_list(xs)]
+
+
+def _hessian(ys: Any, x: Any) -> Tensor:
+    def slope(y: Any) -> Tensor:
+        return convert_to_tensor(gradients(y, x, unconnected_gradients="zero")[0])
+
+    flat = array.reshape(slope(ys), [-1])
+    rows = map_fn(lambda i: slope(flat[i]), math.range(array.size(x)), flat.dtype)
+    return array.reshape(rows, array.concat([array.shape(x)] * 2, 0))
 
 
 def RegisterGradient(op_type: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

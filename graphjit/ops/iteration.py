@@ -11,7 +11,8 @@ from graphjit.graph import dtypes, nest
 from graphjit.graph.graph import get_default_graph, graph_of
 from graphjit.graph.shapes import Size, Sizes, as_sizes, compatible, merge_size, merge_sizes
 from graphjit.graph.tensor import CompositeTensor, Operand, Tensor
-from graphjit.ops import array, loop_gradients, math  # noqa: F401
+from graphjit.ops import array, math
+from graphjit.ops import loop_gradients as loop_gradients  # which gives While its gradient
 from graphjit.ops.axes import require_rank, require_same_shape
 from graphjit.ops.basic import ensure_shape, identity, stop_gradient
 from graphjit.ops.composite import composite
@@ -23,6 +24,7 @@ from graphjit.ops.static import constant_value
 
 __all__ = ["foldl", "foldr", "map_fn", "scan", "while_loop"]
 
+LONGEST_UNROLLED = 64  # the most trips, if their number is fixed, that lowering may write out
 Step: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 
 
@@ -123,8 +125,8 @@ def iterate(
     limit = room if limit is None else math.cast(limit, dtypes.int64)
     if get_default_graph().eager:
         start = nest.pack_sequence_as(state, leaves), nest.pack_sequence_as(elements, sources)
-        results = _iterate_now(step, *start, test, constant_value(limit), reverse)
-        return results if back_prop else nest.map_structure(_stopped, results)
+        ended = _iterate_now(step, *start, test, constant_value(limit), reverse)
+        return ended if back_prop else nest.map_structure(_stopped, ended)
 
     loop = Loop(limit, room, reverse)
     shapes = [...] * len(leaves) if invariants is None else invariants

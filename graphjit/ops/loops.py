@@ -13,13 +13,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
 
+from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import DType
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.shapes import Sizes
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops.context import Context
-from graphjit.ops.definition import Const, OpDef
+from graphjit.ops.definition import OpDef
 from graphjit.ops.state import VariableV2, is_snapshot, variable_behind
 
 
@@ -128,14 +129,20 @@ class Loop:
         used += [side.predicate for branch in branches if branch for side in branch.chain()]
         used += [part.value for part in self.parts if not isinstance(part, Count)]
         used += [] if self.predicate is None else [self.predicate]
-        return [x for x in dict.fromkeys(used) if x.op.loop is not self and not self._borrows(x)]
+        used = ir.postorder(used, lambda x: x.op.inputs if self.remakes(x.op) else ())
+        return [x for x in used if x.op.loop is not self and not self.remakes(x.op)]
 
-    def _borrows(self, x: Tensor) -> bool:
-        """A constant of an unrelated loop, such as the forward one, is there for the taking."""
-        around = self.parent
-        while around is not None and around is not x.op.loop:
+    def remakes(self, op: Operation) -> bool:
+        """Whether it runs for itself an op of another loop, such as the forward one.
+
+        A history would hide which elements of a constant, or of a list of indices, are static.
+        """
+        if op.loop is None or op.type not in ("Const", "Pack", "ConcatV2"):
+            return False
+        around: Loop | None = self
+        while around is not None and around is not op.loop:
             around = around.parent
-        return x.op.definition is Const and around is not x.op.loop
+        return around is None and (op.type == "Const" or op.outputs[0].dtype.is_integer)
 
     def close(self, name: str | None = None) -> Operation:
         """Makes the While op, once the body is complete."""
@@ -159,7 +166,7 @@ def variable_read_by(x: Tensor) -> Operation | None:
 
 def output_for(op: Operation, part: Part) -> Tensor:
     """The output of a While op that holds `part`, which may have joined its loop since."""
-    parts = op.attrs["loop"].parts
+    parts: list[Part] = op.attrs["loop"].parts
     for new in parts[len(op.outputs) :]:
         op.outputs.append(Tensor(op, len(op.outputs), _dtype_of(new), _sizes_of(new)))
     return op.outputs[parts.index(part)]

@@ -71,7 +71,7 @@ def _lower_write(
     ]
 
 
-def _write_gradient(op: Operation, grad: Tensor, _: None) -> list[Tensor | None]:
+def _write_gradient(op: Operation, grad: Tensor, unused: None) -> list[Tensor | None]:
     """No row is written twice, so what passes back through the new rows reaches nothing."""
     rows, _, indices, values, _ = op.inputs
     picked = resized_like(op, array.gather(grad, indices), values)
@@ -293,7 +293,7 @@ class TensorArray(CompositeTensor):
         new = copy.copy(self)
         if self.dynamic_size:
             new._size = math.maximum(self.size(), end)
-        options = {"dynamic_size": self.dynamic_size, "ragged": self._shapes is not None}
+        options: Any = {"dynamic_size": self.dynamic_size, "ragged": self._shapes is not None}
         new.flow, new._written = Write.many(
             self.flow, self._written, indices, values, new.size(), **options
         )

@@ -53,12 +53,19 @@ class Attempt:
     branches: dict[str, Branch | None] = field(default_factory=dict)  # of each op, by its name
     _sources: dict[ir.Node, frozenset[Value] | None] = field(default_factory=dict)
 
-    def small_inputs(self, roots: Sequence[ir.Node]) -> frozenset[Value] | None:
-        """The inputs that `roots` depend on, if they depend on small discrete ones alone."""
-        found = self._sources
+    def small_inputs(
+        self, roots: Sequence[ir.Node], for_now: bool = False
+    ) -> frozenset[Value] | None:
+        """The inputs that `roots` depend on, if they depend on small discrete ones alone.
+
+        With `for_now`, it is enough that they are small in this run.
+        """
+        found = {} if for_now else self._sources
         for node in ir.postorder(roots, lambda node: () if node in found else node.inputs):
             if node.primitive is prim.parameter:
-                small = isinstance(node.size, int) and node.size <= SMALL
+                small = (for_now or isinstance(node.size, int)) and ir.first_value(
+                    node.size
+                ) <= SMALL
                 suits = node in self.inputs and small and node.dtype.kind in "biu"
                 found[node] = frozenset([self.inputs[node]]) if suits else None
             elif node.primitive is prim.loop:

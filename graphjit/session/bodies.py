@@ -7,13 +7,14 @@ for a whole buffer to change one row of it.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeAlias
 
 from graphjit import ir
 from graphjit.ir import primitives as prim
 from graphjit.ir.extents import typical
 from graphjit.ops.axes import drop_axes, zeros
+from graphjit.session.attempts import Attempt
 from graphjit.session.branches import Choice
 
 Later: TypeAlias = Callable[[], ir.Node]  # gives a node after the loop, once the body is closed
@@ -26,13 +27,12 @@ _MOVES = (prim.view, prim.reshape)
 class Body:
     """The state of a loop, and how a trip changes it. The first piece says whether to go on."""
 
-    def __init__(
-        self, go: ir.Node, outer: Iterable[ir.Node], choices: dict[ir.Node, Choice]
-    ) -> None:
+    def __init__(self, go: ir.Node, outer: Iterable[ir.Node], attempt: Attempt) -> None:
         self.firsts: dict[ir.Node, ir.Node] = {}
         self.updates: dict[ir.Node, ir.Node] = {}
+        self.buffers: dict[ir.Node, ir.Node] = {}  # the state that stacks a value of each trip
         self.last: dict[ir.Node, ir.Node] = {}
-        self._choices = choices
+        self._choices, self._is_static = attempt.choices, attempt.statics.has
         self._varies = dict.fromkeys(outer, False)
         self._stacks: dict[ir.Node, Later] = {}
         self._sources: dict[ir.Node, ir.Node] = {}
@@ -68,19 +68,20 @@ class Body:
         if value not in self._stacks:
             buffer = self.carry(zeros((rows, *value.shape), value.dtype))
             self.updates[buffer] = ir.scatter(None, buffer, value, self.row)
-            self._stacks[value] = lambda: self.last[buffer]
+            self.buffers[buffer], self._stacks[value] = value, lambda: self.last[buffer]
         return self._stacks[value]
 
     # Sums over the trips
 
     def summed(self, terms: Sequence[ir.Node], trips: ir.Extent | None) -> list[Later]:
         """A sum commutes with what is linear, so each is taken where that is cheapest."""
-        nodes = self._inside([*terms, *self.updates.values()])
+        nodes = self.inside([*terms, *self.updates.values()])
         readers = Counter([*terms, *(x for node in nodes for x in node.inputs)])
+        factors = {x for node in nodes if self._is_thin_product(node) for x in node.inputs}
         cheaper: set[ir.Node] = set()  # than to add the whole node on each trip
         for node in nodes:
             below = not cheaper.isdisjoint(self._linear_inputs(node))
-            special = _is_sparse(node) or (trips is not None and self._is_thin_product(node))
+            special = _is_sparse(node) or (trips is not None and self._is_thin(node, factors))
             if readers[node] == 1 and (below or special):
                 cheaper.add(node)
         return [self._total(term, cheaper, trips) for term in terms]
@@ -92,6 +93,11 @@ class Body:
         if is_padding or node.primitive in _MOVES:
             return node.inputs[:1]
         return node.inputs if _is_sum(node) else ()
+
+    def _is_thin(self, node: ir.Node, factors: Container[ir.Node]) -> bool:
+        """A sum over a factor that is kept anyway, as a bias's gradient is, comes for nothing."""
+        adds = node.primitive is prim.reduce and node.params["function"] == "add"
+        return self._is_thin_product(node) or (adds and node.inputs[0] in factors)
 
     def _is_thin_product(self, node: ir.Node) -> bool:
         """Whether its factors take less room than twice itself, so that to keep them is cheaper."""
@@ -108,13 +114,14 @@ class Body:
                 return [(x, masks) for x in inputs]
             return [(x, (*masks, (node, not side))) for side, x in enumerate(inputs)]
 
-        places = ir.postorder([(term, ())], below)
+        top: tuple[ir.Node, Masks] = term, ()
+        places = ir.postorder([top], below)
         leaves = {}
         for place in (place for place in places if not below(place)):
             node, masks = place
-            if node in cheaper and node.primitive is prim.contract and not masks:
+            if node in cheaper and not _is_sparse(node) and not masks:
                 assert trips is not None
-                leaves[place] = self._one_product(node, trips)
+                leaves[place] = self._at_once(node, trips)
             else:
                 leaves[place] = self._running_sum(node, masks)
 
@@ -126,7 +133,7 @@ class Body:
                     sums[place] = ir.apply("add", *inputs)
                 else:
                     sums[place] = node.with_inputs([*inputs, *node.inputs[1:]])
-            return sums[term, ()]
+            return sums[top]
 
         return total
 
@@ -142,36 +149,38 @@ class Body:
         self.updates[total] = ir.apply("add", total, term)
         return lambda: self.last[total]
 
-    def _one_product(self, product: ir.Node, trips: ir.Extent) -> Later:
-        """A sum of products is one product over all the trips' factors."""
+    def _at_once(self, term: ir.Node, trips: ir.Extent) -> Later:
+        """A sum of products, or of sums, is one such over the operands of all the trips."""
 
         def history(x: ir.Node) -> Later:
             if x in self._sources and trips <= self._sources[x].shape[0]:
                 return lambda: ir.narrow(self._sources[x], 0, 0, trips)
             return self.stacked(x, trips)
 
-        a, b = map(history, product.inputs)
-        left, right = (("trip", *product.params[side]) for side in ("left", "right"))
+        histories, params = [history(x) for x in term.inputs], term.params
 
         def total() -> ir.Node:
-            with ir.originating_from(product.origin):
-                return ir.contract(a(), left, b(), right, product.params["output"])
+            a, *others = (later() for later in histories)
+            with ir.originating_from(term.origin):
+                if not others:
+                    return ir.reduce("add", a, [0, *(axis + 1 for axis in params["axes"])])
+                left, right = ("trip", *params["left"]), ("trip", *params["right"])
+                return ir.contract(a, left, others[0], right, params["output"])
 
         return total
 
     # Closing
 
-    def _inside(self, roots: Iterable[ir.Node]) -> list[ir.Node]:
+    def inside(self, roots: Iterable[ir.Node]) -> list[ir.Node]:
         """The nodes that each trip computes, and the outer ones that they read."""
         return ir.postorder(roots, lambda node: node.inputs if self._stays(node) else ())
 
     def _stays(self, node: ir.Node) -> bool:
         """A check must not fail before the first trip, and the compiler likes to see constants."""
-        return (
-            self.varies(node)
-            or node.primitive is prim.check
-            or _source(node).primitive in _LITERALS
-        )
+        if self.varies(node) or node.primitive is prim.check:
+            return True
+        source = _source(node)
+        return source.primitive in _LITERALS or (source.size == 1 and self._is_static(source))
 
     def close(
         self, checks: Sequence[ir.Node], finish: Callable[[ir.Program], ir.Program]
@@ -179,7 +188,7 @@ class Body:
         """The loop, whose body is what `finish` makes of it. Its results go in `last`."""
         new: dict[ir.Node, ir.Node] = {}
         operands: list[ir.Node] = []
-        for node in self._inside([*checks, *self.updates.values()]):
+        for node in self.inside([*checks, *self.updates.values()]):
             if not self._stays(node):
                 operands.append(node)
                 new[node] = ir.parameter("operand", node.shape, node.dtype)

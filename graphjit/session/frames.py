@@ -152,8 +152,7 @@ class Frame:
 
     def _test(self, branch: Branch) -> Condition:
         predicate, statics = self.node(branch.predicate), self.attempt.statics
-        if predicate is None:  # from the history of a loop that made no trips
-            return False
+        assert predicate is not None
         if statics.has(predicate):
             return bool(statics.of(predicate)) == branch.sense
         flags = self.attempt.small_inputs([predicate])

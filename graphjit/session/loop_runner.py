@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -130,7 +130,7 @@ class LoopRunner:
         stacked = np.full([length, *largest], b"" if dtype.hasobject else 0, dtype)
         for number, row in enumerate(rows):
             if row is not None and row.size:
-                stacked[number, *map(slice, row.shape), ...] = row
+                _corner(stacked[number, ...], row.shape)[...] = row
         return stacked
 
 
@@ -144,12 +144,16 @@ def _with(stage: Stage, capacity: Tensor) -> Stage:
 
 
 def _row(source: ir.Array | None, shapes: ir.Array | None, number: int) -> ir.Array | None:
-    if source is None or not len(source):
+    if source is None or not len(source) or (shapes is not None and not len(shapes)):
         return None
     row = source[min(number, len(source) - 1), ...]
-    if shapes is None:
-        return row
-    return row[*map(slice, shapes[min(number, len(shapes) - 1)]), ...]
+    return row if shapes is None else _corner(row, shapes[min(number, len(shapes) - 1)])
+
+
+def _corner(array: ir.Array, shape: Iterable[int]) -> ir.Array:
+    key: Any = (*map(slice, shape), ...)
+    corner: ir.Array = array[key]
+    return corner
 
 
 class _Subplan:

@@ -60,10 +60,13 @@ def lower(stage: Stage, arrays: Arrays, specialised: set[Value], shape_of: Shape
         symbols = Symbols(fixed)
         try:
             lowered = _Lowering(stage, arrays, specialised, symbols, shape_of).finish()
+            if not symbols.guards.pinned:
+                return lowered
         except Again:
             continue
-        if not symbols.guards.pinned:
-            return lowered
+        except (SplitNeeded, NotNative):
+            if not symbols.guards.pinned:  # else an input may yet turn out to be small
+                raise
         fixed |= {symbols.guards.sizes[name] for name in symbols.guards.pinned}
 
 
@@ -178,9 +181,8 @@ class _Lowering:
 
     def _set_apart(self, loop: LoopTask, obstacle: Exception) -> NoReturn:
         """An error in a loop's body counts only if a trip reaches it, which running will tell."""
-        if isinstance(obstacle, ValueNeeded) and (
-            inputs := self.attempt.small_inputs([obstacle.node])
-        ):
+        needed = [obstacle.node] if isinstance(obstacle, ValueNeeded) else []
+        if inputs := self.attempt.small_inputs(needed, for_now=self.stage.is_loop):
             self.attempt.specialise(inputs)
         if not self.stage.is_loop:
             raise SplitNeeded(set_apart(self.stage, loop))

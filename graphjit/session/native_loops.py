@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphjit import ir
+from graphjit.graph.shapes import Sizes
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops.axes import add_axes, require_same_shape, zeros
 from graphjit.ops.backward import is_differentiable
@@ -19,6 +21,7 @@ from graphjit.session.bodies import Body, Later
 from graphjit.session.branches import outline_branches
 from graphjit.session.stages import runs_apart
 from graphjit.session.tasks import LoopTask
+from graphjit.session.unrolling import is_worth_unrolling, unroll
 
 if TYPE_CHECKING:
     from graphjit.session.frames import Frame
@@ -39,8 +42,9 @@ class _NativeLoop:
     def __init__(self, frame: Frame, ctx: Context, task: LoopTask, nodes: Sequence[Any]) -> None:
         self.frame, self.ctx, self.task, self.loop = frame, ctx, task, task.loop
         self.outer: dict[Any, Any] = dict(zip([*task.names, *task.variables], nodes, strict=True))
-        self.limit = self.outer.get(self.loop.limit)
-        if self.limit is not None:
+        self.limit: Any = self.outer.get(self.loop.limit)
+        if self.loop.limit is not None:
+            _require_values(self.limit)
             require_same_shape(self.limit.shape, ())
         variables = {variable: self.outer[variable] for variable in task.variables}
         # By Carried for a loop variable, and by its op for a tf.Variable.
@@ -48,8 +52,8 @@ class _NativeLoop:
         _require_values(*self.firsts.values())
         start = ir.constant(0, np.int64)
         self.first_test = self._test(frame.effects, self.outer, self.firsts, variables)
-        live = both(frame.effects.go, frame.is_live(task.op.branch))
-        self.go = _node(both(live, self.first_test, self._is_within_limit(start)))
+        self.live = both(frame.effects.go, frame.is_live(task.op.branch))
+        self.go = _node(both(self.live, self.first_test, self._is_within_limit(start)))
         self.variables = variables
         self.firsts |= {variable: variables[variable] for variable in task.written}
         _require_values(*self.firsts.values())
@@ -64,7 +68,7 @@ class _NativeLoop:
     def _lower_trip(self) -> None:
         task, attempt = self.task, self.frame.attempt
         outer = filter(None, [*self.outer.values(), *self.firsts.values()])
-        self.body = body = Body(self.go, outer, attempt.choices)
+        self.body = body = Body(self.go, outer, attempt)
         self.effects = Effects(body.go)
         if self.loop.reverse:
             body.row = ir.apply("subtract", ir.apply("subtract", self.limit, 1), body.trip)
@@ -74,7 +78,7 @@ class _NativeLoop:
         }
         sides = task.op.branch.chain() if task.op.branch else []
         self.inner = self.outer | {side.predicate: ir.constant(side.sense) for side in sides}
-        given = self.inner | {x: self._row(x) for x in task.sliced}
+        given = self.inner | self._rows_of_trip()
         given |= {part.current: self.currents[part] for part in task.carried}
         self.after = {x: self.currents.get(x, first) for x, first in self.variables.items()}
         self.step = self.frame.nested(task.step, self.effects, given, self.after)
@@ -82,17 +86,28 @@ class _NativeLoop:
         _require_values(*(self.values[x] for x in task.computed if not isinstance(x, Stacked)))
         self.nexts: dict[Any, Any] = self.currents | self.values
 
-    def _row(self, x: Tensor) -> ir.Node | None:
-        rows = self.loop.sliced[x]
-        source = self.outer[rows.source]
+    def _rows_of_trip(self) -> dict[Tensor, ir.Node | None]:
+        sliced = {x: self.loop.sliced[x] for x in self.task.sliced}
+        rows = {x: self._row(each.source, x.sizes) for x, each in sliced.items()}
+        cropped = ((x, each.shapes) for x, each in sliced.items() if each.shapes is not None)
+        shapes = {x: self._row(source, None) for x, source in cropped}
+        if vectors := [shape for shape in shapes.values() if shape is not None]:
+            self.ctx.static(ir.concat(vectors, 0))  # all at once, since each new need starts over
+        for x, shape in shapes.items():
+            row, rows[x] = rows[x], None
+            if row is not None and shape is not None:
+                extents = self.ctx.extents(shape)
+                sizes = x.sizes if x.sizes and x.rank == len(extents) else [None] * len(extents)
+                pairs = zip(extents, sizes, strict=True)
+                rows[x] = resized(row, tuple(n if size is None else size for n, size in pairs))
+        return rows
+
+    def _row(self, name: Tensor, sizes: Sizes) -> ir.Node | None:
+        """A history is blank if no trip gave it a value, so none will use one."""
+        source = self.outer[name]
         if source is None or is_blank(source):
-            return None
-        row = self.body.row_of(source)
-        if rows.shapes is None:
-            return row
-        extents = self.ctx.extents(self.body.row_of(self.outer[rows.shapes]))
-        pairs = zip(extents, x.sizes or [None] * len(extents), strict=True)
-        return resized(row, tuple(extent if size is None else size for extent, size in pairs))
+            return zeros((), name.dtype.numpy) if sizes == () else None
+        return self.body.row_of(source)
 
     def _grow(self) -> bool:
         """Gives the buffers from the start the shape that a trip gives them."""
@@ -128,18 +143,21 @@ class _NativeLoop:
         stacked = [part for part in task.computed if isinstance(part, Stacked)]
         summed = [part for part in task.computed if isinstance(part, Summed)]
         needs_rows = stacked or Count.ROOM in task.parts
-        trips = self._trips(test) if needs_rows or summed else None
+        trips = self._trips(test, insist=bool(needs_rows or summed))
         rows = self._rows(trips) if needs_rows else 0
         later: dict[Part, Later] = {part: self._stacked(part, rows, trips) for part in stacked}
-        later |= zip(summed, body.summed([self.nexts[x] for x in summed], trips), strict=True)
+        terms = [self.nexts[part] for part in summed]
+        always_runs = self.live is True and not attempt.capacities
+        roots = [*self.effects.checks, *terms]
+        unrolls = always_runs and is_worth_unrolling(body, trips, roots, attempt.choices)
+        # The compiler joins the products of an unrolled loop itself.
+        later |= zip(summed, body.summed(terms, None if unrolls else trips), strict=True)
         within = self._is_within_limit(body.updates[body.trip])
         body.updates[body.go] = _node(both(test, within, attempt.has_room(self.effects)))
 
-        def outlined(program: ir.Program) -> ir.Program:
-            return outline_branches(program, attempt.choices, attempt.branches, task.op.branch)
-
-        loop = body.close(self.effects.checks, outlined)
-        self.frame.effects.checks += [loop] if self.effects.checks else []
+        self.frame.effects.checks += (
+            unroll(body, trips, self.effects.checks) if unrolls else self._close()
+        )
         for op, states in self.effects.hidden.items():
             for name, hidden in states.items():
                 self.frame.effects.hidden[op][name].new = body.last[hidden.old]
@@ -158,6 +176,16 @@ class _NativeLoop:
             return body.last[body.trip] if count is None else ir.constant(count, np.int64)
 
         return [result(self.loop.parts[y.value_index]) for y in task.outputs]
+
+    def _close(self) -> list[ir.Node]:
+        """Gives the checks that the program around it has to make."""
+        attempt, checks = self.frame.attempt, self.effects.checks
+
+        def outlined(body: ir.Program) -> ir.Program:
+            return outline_branches(body, attempt.choices, attempt.branches, self.task.op.branch)
+
+        loop = self.body.close(checks, outlined)
+        return [loop] if checks else []
 
     def _carry_hidden_state(self) -> None:
         for op, states in self.effects.hidden.items():
@@ -194,14 +222,22 @@ class _NativeLoop:
         self._carry_hidden_state()
         return capacity
 
-    def _trips(self, test: Condition) -> ir.Extent | None:
-        """Their number, if it follows from shapes, constants and single fed integers."""
-        bounds = [] if self.limit is None else [self._extent(self.limit)]
-        bounds += [] if self.loop.predicate is None else [self._counted(self.first_test, test)]
+    def _trips(self, test: Condition, insist: bool) -> ir.Extent | None:
+        """Their number, if it follows from shapes, constants and single fed integers.
+
+        Only with `insist` is it worth specialising the program on those.
+        """
+        extent = partial(self._extent, insist=insist)
+        bounds = [] if self.limit is None else [extent(self.limit)]
+        bounds += (
+            [] if self.loop.predicate is None else [self._counted(self.first_test, test, extent)]
+        )
         known = [bound for bound in bounds if bound is not None]
         return max(min(known), 0) if len(known) == len(bounds) else None
 
-    def _counted(self, first: Condition, later: Condition) -> ir.Extent | None:
+    def _counted(
+        self, first: Condition, later: Condition, extent: Callable[[ir.Node], ir.Extent | None]
+    ) -> ir.Extent | None:
         """The trips until a counter, which moves by a fixed step, passes a fixed bound."""
         if not (isinstance(first, ir.Node) and isinstance(later, ir.Node)):
             return None
@@ -213,9 +249,9 @@ class _NativeLoop:
             step = self._step(moved, first.inputs[side])
             if step is None or step * direction <= 0 or self.body.varies(fixed):
                 continue
-            low, high, bound = map(self._extent, (*first.inputs, fixed))
+            low, high, bound = map(extent, (*first.inputs, fixed))
             if low is not None and high is not None and bound == (high, low)[side]:
-                distance = high - low + (function == "less_equal")
+                distance: ir.Extent = high - low + (function == "less_equal")
                 return (distance + abs(step) - 1) // abs(step)
         return None
 
@@ -229,13 +265,13 @@ class _NativeLoop:
                 return None if self.ctx.known(step) is None else sign * self.ctx.integer(step)
         return None
 
-    def _extent(self, node: ir.Node | None) -> ir.Extent | None:
+    def _extent(self, node: ir.Node | None, insist: bool = True) -> ir.Extent | None:
         if node is None:
             return None
         if self.ctx.known(node) is not None:
             return self.ctx.extent(node)
         attempt = self.frame.attempt
-        inputs = attempt.small_inputs([node])
+        inputs = attempt.small_inputs([node]) if insist else None
         if inputs and all(x.size == 1 for x, value in attempt.inputs.items() if value in inputs):
             attempt.specialise(inputs)
         return None

@@ -127,7 +127,7 @@ class _Needs:
                 self.used[item] = None
             elif op.definition in _REPLACEABLE and op.outputs[0] in self._fed:
                 continue
-            elif op.loop is self._loop or (op.outputs and variable_read_by(op.outputs[0])):
+            elif op.loop is self._loop or self._is_reachable(op):
                 if op not in self._wanted:
                     heapq.heappush(self._pending, (-op.number, op))
                 self._wanted.setdefault(op, []).append(item)
@@ -135,6 +135,12 @@ class _Needs:
             elif op.definition is not Const:  # which serves anywhere without a task
                 raise (reader or op).error(f"'{item.name}' was made inside a loop, and stays there")
         return ops
+
+    def _is_reachable(self, op: Operation) -> bool:
+        """Whether an op that is not in this flow's loop can be part of it all the same."""
+        if self._loop is None or op.definition is Const or not op.outputs:
+            return False
+        return self._loop.remakes(op) or variable_read_by(op.outputs[0]) is not None
 
 
 def _pruned_loop(op: Operation, wanted: Collection[Any], fed: Collection[Tensor]) -> LoopTask:
