@@ -126,7 +126,7 @@ def prepare(
     )
     pairs = zip(dtypes, outputs, strict=True)
     kinds = [(dtype, kind_of(dtype.name, node.shape)) for dtype, node in pairs]
-    if not ctx.writes and not _suits_numpy(program):
+    if not definition.references and not _suits_numpy(program):
         compiled = _compiled(definition, inputs, attrs, told)
         return Kernel(compiled.with_state(ctx) if states else compiled.run, kinds, (), bool(states))
     run = replay_of(program, statics)

@@ -37,14 +37,23 @@ class Scopes(threading.local):
         self.gradient_overrides: Mapping[str, Any] = {}
         self.observers: tuple[Observer, ...] = ()
 
-    @contextmanager
-    def set(self, **settings: Any) -> Iterator[None]:
-        previous = {name: getattr(self, name) for name in settings}
-        vars(self).update(settings)
-        try:
-            yield
-        finally:
-            vars(self).update(previous)
+    def set(self, **settings: Any) -> AbstractContextManager[None]:
+        return _Setting(self, settings)
+
+
+class _Setting:
+    """A class, since graph building enters one for about every op and a generator is slower."""
+
+    def __init__(self, scopes: Scopes, settings: dict[str, Any]) -> None:
+        self._scopes, self._settings = scopes, settings
+
+    def __enter__(self) -> None:
+        current = vars(self._scopes)
+        self._previous = {name: current[name] for name in self._settings}
+        current.update(self._settings)
+
+    def __exit__(self, *exception: object) -> None:
+        vars(self._scopes).update(self._previous)
 
 
 class Graph:
@@ -253,9 +262,10 @@ class Graph:
         """The prefix of a new name scope. A name that ends in a slash is one already."""
         if not name:
             return ""
-        if not (_INNER_NAME if self.scopes.prefix else _TOP_NAME).fullmatch(name):
+        prefix = self.scopes.prefix
+        if not (_INNER_NAME if prefix else _TOP_NAME).fullmatch(name):
             raise ValueError(f"{name!r} is not a valid scope name")
-        return name if name[-1] == "/" else self.unique_name(name) + "/"
+        return name if name[-1] == "/" else self._unused(prefix + name) + "/"
 
     def get_name_scope(self) -> str:
         return self.scopes.prefix[:-1]

@@ -272,8 +272,8 @@ def created_at(file: str, line: int) -> str:
 def users_line() -> tuple[str, int]:
     """The file and line of the innermost caller outside this package."""
     frame = sys._getframe(2)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
+    while frame.f_code.co_filename.startswith(_PACKAGE) and (outer := frame.f_back):
+        frame = outer
     return frame.f_code.co_filename, frame.f_lineno
 
 

@@ -151,7 +151,7 @@ def convert_inputs(
 ) -> tuple[tuple[Tensor, ...], dict[Any, DType]]:
     """The inputs as tensors, and the dtype of each type variable."""
     slots = definition.slots(len(inputs))
-    bound: dict[Any, DType] = {k: v for k, v in attrs.items() if isinstance(v, DType)}
+    bound: dict[Any, DType] = {k: v for k, v in attrs.items() if type(v) is DType} if attrs else {}
     for (_, rule), value in zip(slots, inputs, strict=True):
         if type(rule) is str and isinstance(value, Operand):
             bound.setdefault(rule, value.dtype.base_dtype)
@@ -201,7 +201,9 @@ def _convert_input(
 
 def _as_reference(value: Any, definition: OpDef) -> Tensor:
     tensor = value._as_graph_element() if hasattr(value, "_as_graph_element") else value
-    if not (isinstance(tensor, Operand) and (tensor.dtype._is_ref_dtype or tensor.variable is tensor)):
+    if not (
+        isinstance(tensor, Operand) and (tensor.dtype._is_ref_dtype or tensor.variable is tensor)
+    ):
         raise TypeError(f"{definition.type} needs a tf.Variable, not {value!r}")
     return tensor  # type: ignore[return-value]
 
