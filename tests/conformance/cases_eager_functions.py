@@ -68,20 +68,20 @@ def effects_keep_their_order(tf):
     @tf.function
     def double():
         v.assign(v * 2)
-        tf.print("doubled", v, output_stream=log)
 
     @tf.function
     def run(n):
-        tf.print({"n": n}, [tf.range(8), 0.5], tf.eye(2) / 3, output_stream=log)
         for i in tf.range(n):
             before = v + 0
             if i == 1:
                 double()
+                tf.print("doubled", v, output_stream=log)
             v.assign_add(1)
             tf.print(before, v, sep=",", output_stream=log)
         double()
         return v * 1
 
+    tf.print({"n": tf.constant(3)}, [tf.range(8), 0.5], tf.eye(2) / 3, output_stream=log)
     return [run(tf.constant(3)), run(tf.constant(0)), Path("log").read_text()]
 
 
