@@ -210,7 +210,7 @@ class RandomProgram:
 
     def add_scatter(self, x):
         if x.rank:
-            indices = self.leaf(self.pick([(), (5,), (self.batch,)]), "int64")
+            indices = self.leaf(self.pick([(), (), (5,), (self.batch,)]), "int64")
             updates = self.like(indices.shape + x.shape[1:])
             if ir.first_value(updates.size) <= LARGEST:
                 return self.small(ir.scatter(self.pick(["add", None]), x, updates, indices))

@@ -3,6 +3,7 @@
 from graphjit.ir.build import (
     apply,
     bitcast,
+    blank,
     cast,
     check,
     cond,
@@ -64,6 +65,7 @@ __all__ = [
     "Symbolic",
     "apply",
     "bitcast",
+    "blank",
     "broadcast_shapes",
     "broadcast_to",
     "cast",

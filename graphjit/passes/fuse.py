@@ -54,13 +54,7 @@ def _worth_sharing(statement: Statement) -> list[Buffer | None]:
 def _join(kernel: Kernel, statement: Statement, earlier: list[Statement]) -> Statement | None:
     """Adds the statement to the kernel if it fits, and gives its form there."""
     leader = kernel.leader
-    if (
-        statement.tile
-        or statement.ordered
-        or leader.ordered
-        or statement.target.when
-        or leader.target.when
-    ):
+    if statement.tile or statement.ordered or leader.ordered:
         return None
     if _fits_body(kernel, statement) and all(not x.fold and x in kernel.body for x in earlier):
         form, part = statement, kernel.body

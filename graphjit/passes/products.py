@@ -11,7 +11,7 @@ from graphjit.ir import Node, Program, postorder
 from graphjit.ir import primitives as prim
 from graphjit.ir.extents import typical
 from graphjit.passes.contraction import LARGEST_PARTIAL_PRODUCT
-from graphjit.passes.rewriting import count_readers, substitute
+from graphjit.passes.rewriting import count_readers, inside_branches, substitute
 
 FEWEST_LARGE_TERMS, FEWEST_SMALL_TERMS = 3, 8  # that repay the stacking
 
@@ -21,6 +21,8 @@ def reshape_products(program: Program) -> Program:
     partial_sums = {x for node in nodes if _is_sum(node) for x in _own_terms(node, readers)}
 
     def improved(node: Node) -> Node | None:
+        if (changed := inside_branches(reshape_products, node)) is not node:
+            return changed
         if node.primitive is prim.view and readers[node.inputs[0]] == 1:
             return _compute_only_the_slice(node)
         return _join_summed_products(node, readers) if node not in partial_sums else None

@@ -45,7 +45,7 @@ class Rules:
                 key = _identity(node)
                 if key not in known:
                     better = self._improved(node)
-                    known[key] = self._inside_branches(node) if better is None else settle(better)
+                    known[key] = inside_branches(self, node) if better is None else settle(better)
                     rewritten[known[key]] = known[key]
                 rewritten[old] = known[key]
             return rewritten[root]
@@ -63,12 +63,11 @@ class Rules:
                         return better
         return None
 
-    def _inside_branches(self, node: Node) -> Node:
-        if "branches" not in node.params:
-            return node
-        return replace(
-            node, params={**node.params, "branches": tuple(map(self, node.params["branches"]))}
-        )
+
+def inside_branches(rewrite: Callable[[Program], Program], node: Node) -> Node:
+    old = node.params.get("branches", ())
+    new = tuple(map(rewrite, old))
+    return node if new == old else replace(node, params={"branches": new})
 
 
 def substitute(program: Program, nodes: list[Node], rule: Rule) -> Program:

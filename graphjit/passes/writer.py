@@ -73,12 +73,13 @@ class Writer:
         self, reader: Reader, target: Load, value: Expression, ordered: tuple[int, ...]
     ) -> None:
         """Changes part of a buffer, after all that wrote to it so far."""
-        shape, earlier = reader.space.shape, list(self._latest[target.buffer])
-        row = None if target.index.lookups else choose_row(shape, barred=ordered)
+        shape, earlier = reader.space.shape, list(self._to_follow(target.buffer))
+        scatters = bool(target.index.lookups)
+        row = None if scatters and ordered else choose_row(shape, barred=ordered)
         origins = tuple(reader.origins)
         value = self._transposed_first(value, shape, origins, besides=target.buffer)
         self.add(Statement(shape, target, value, origins, earlier, ordered=ordered, row=row))
-        if row is None:  # it runs whole, so whatever follows it follows the earlier writers too
+        if scatters:  # whatever follows it waits for all of it, and so for the earlier writers too
             self._latest[target.buffer] = [self.steps[-1]]
 
     def fold(
