@@ -89,11 +89,10 @@ class Source:
     def read_into(self, buffer: Any, offset: int) -> None:
         rest = memoryview(buffer)
         with accessing(self.path):
-            self._file.seek(offset)
             while rest:
-                if not (count := self._file.readinto(rest)):
+                if not (count := os.preadv(self._file.fileno(), [rest], offset)):
                     raise corrupt(self.path, "it ends too early")
-                rest = rest[count:]
+                rest, offset = rest[count:], offset + count
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):

@@ -28,6 +28,8 @@ def rewrite_for(op: Operation) -> Rewrite | None:
     type, definition = op.type, op.definition
     if type in _CROSS_ENTROPIES and op.outputs[1].rank != 2:
         return partial(_on_rows, definition)
+    if type in ("LowerBound", "UpperBound") and op.inputs[0].rank != 2:
+        return partial(_searching_rows, definition)
     dilated = type in _UNDILATED and max(op.attrs.get("dilations", [1])) > 1
     if dilated and max(op.attrs["strides"]) == 1:
         return partial(_undilated, definition)
@@ -47,6 +49,12 @@ def _on_rows(definition: OpDef, logits: Tensor, labels: Tensor) -> list[Tensor]:
         rows = array.reshape(a, [-1, shape[-1]]), array.reshape(b, [-1, shape[-1]])
     loss, backprop = definition.many(*rows)
     return [array.reshape(loss, shape[:-1]), array.reshape(backprop, shape)]
+
+
+def _searching_rows(definition: OpDef, ordered: Tensor, values: Tensor, **attrs: Any) -> Tensor:
+    count = math.reduce_prod(array.shape(ordered)[:-1])
+    rows = (array.reshape(x, [count, array.shape(x)[-1]]) for x in (ordered, values))
+    return array.reshape(definition(*rows, **attrs), array.shape(values))
 
 
 def _undilated(definition: OpDef, x: Tensor, *filter: Tensor, **attrs: Any) -> Tensor:

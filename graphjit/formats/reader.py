@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -47,7 +46,6 @@ class CheckpointReader:
     def __init__(self, path: str) -> None:
         self.path = path
         self._entries: dict[str, Entry] = {}
-        self._lock = threading.Lock()  # reads move a file's position
 
     def has_tensor(self, tensor_str: str | bytes) -> bool:
         return _text(tensor_str) in self._entries
@@ -114,8 +112,7 @@ class CheckpointReader:
     @contextmanager
     def _reading(self, name: str) -> Iterator[None]:
         try:
-            with self._lock:
-                yield
+            yield
         except ValueError as error:
             raise corrupt(self.path, f"in {name!r}, {error}") from None
 

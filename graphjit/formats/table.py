@@ -75,11 +75,13 @@ class Table:
 
     def get(self, key: bytes) -> bytes:
         number = bisect.bisect_left(self._index, key, key=lambda entry: entry[0])
-        if number != self._cached[0] and number < len(self._index):
-            self._cached = number, dict(self._block(self._index[number][1]))
-        if key not in self._cached[1]:
+        cached, entries = self._cached
+        if number != cached and number < len(self._index):
+            entries = dict(self._block(self._index[number][1]))
+            self._cached = number, entries
+        if key not in entries:
             raise corrupt(self._source.path, f"it lacks the entry {key!r}")
-        return self._cached[1][key]
+        return entries[key]
 
     def _block(self, handle: bytes, skip: int = 0) -> list[tuple[bytes, bytes]]:
         try:

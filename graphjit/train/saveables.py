@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import math
+import mmap
+import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from graphjit import ir
 from graphjit.errors import InvalidArgumentError
@@ -21,9 +25,12 @@ from graphjit.ops import array, state
 from graphjit.ops.basic import group, placeholder_with_default, with_dependencies
 from graphjit.ops.definition import Const
 from graphjit.ops.variables import Variable
+from graphjit.runtime.arrays import allocate
 from graphjit.session.session import Session
 
 Saveables: TypeAlias = dict[Key, Any]  # a variable's own tensor, or an eager variable
+_LARGE = 4 << 20  # bytes
+_READERS = 4  # threads; most of their time goes on fresh pages and on copies in the kernel
 
 
 def saveables_from(var_list: Any) -> Saveables:
@@ -128,32 +135,44 @@ def restore(session: Any, saveables: Saveables, prefix: str, reshape: bool) -> N
 
     A variable that has storage is read twice: once for its checksum, and then into place.
     """
-    from graphjit.runtime.executable import allocate  # the compiler is imported on first use
-
     reader = checkpoints.NewCheckpointReader(prefix)
     shapes = {key: _shape_for(reader, key, x, reshape) for key, x in saveables.items()}
-    with _storage(session, saveables) as (arrays, replace):
-        fresh: dict[Key, ir.Array] = {}
-        for key, x in saveables.items():
-            fits = arrays[key] is not None and arrays[key].shape == shapes[key]
+    with _storage(session, saveables) as (arrays, replace), ThreadPoolExecutor(_READERS) as threads:
+
+        def prepare(key: Key) -> ir.Array | None:
+            """New storage with the value in it, unless the old storage can take it."""
+            x, old = saveables[key], arrays[key]
+            fits = old is not None and old.shape == shapes[key]
             if fits and not (key.spec or isinstance(x, Valued)):  # an eager one may be lent out
                 reader.verify(key.name)
-                continue
-            fresh[key] = allocate(shapes[key], x.dtype.numpy)
+                return None
+            new = _allocate(shapes[key], x.dtype.numpy)
             if key.spec:
-                fresh[key].flat[:] = checkpoints.value_of(reader, key, x.dtype.base_dtype)
+                new.flat[:] = checkpoints.value_of(reader, key, x.dtype.base_dtype)
             else:
-                reader.read_into(key.name, fresh[key])
+                reader.read_into(key.name, new)
+            return new
 
-        def commit() -> None:
-            for key, x in saveables.items():
-                if key in fresh:
-                    replace(x, fresh[key])
-                else:
+        def commit(prepared: list[ir.Array | None]) -> None:
+            for (key, x), new in zip(saveables.items(), prepared, strict=True):
+                if new is None:
                     reader.read_into(key.name, arrays[key], verified=True)
+                else:
+                    replace(x, new)
 
-        with ThreadPoolExecutor(1) as thread:  # where Ctrl-C cannot stop it half way
-            thread.submit(commit).result()
+        # On another thread, Ctrl-C cannot stop it half way.
+        threads.submit(commit, list(threads.map(prepare, saveables))).result()
+
+
+def _allocate(shape: Shape, dtype: Any) -> ir.Array:
+    """Storage for a variable. NumPy asks for huge pages, which can take far longer to come by."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _LARGE or dtype.hasobject or sys.platform != "linux":
+        return allocate(shape, dtype)
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+    with suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)  # the kernel joins the pages at its leisure
+    return np.ndarray(shape, dtype, memory)
 
 
 def _shape_for(reader: CheckpointReader, key: Key, variable: Any, reshape: bool) -> Shape:

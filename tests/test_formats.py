@@ -1,0 +1,344 @@
+"""Sample files, interrupted saves, failed restores and damaged files."""
+
+import errno
+import glob
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from files import samples
+
+import graphjit as tf
+from graphjit.formats import attrs, bundle, files, messages, table
+from graphjit.ops.definition import DEFINITIONS
+
+FILES = Path(__file__).with_name("files")
+THEIRS = FILES / "tensorflow-2.22"
+OURS = sorted(FILES.glob("graphjit-*"))
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """These tests are of files, so nothing is compiled unless one of them asks."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    with tf.Graph().as_default():
+        yield
+
+
+# Sample files
+
+
+@pytest.mark.parametrize("check", samples.CHECKS, ids=lambda check: check.__name__)
+@pytest.mark.parametrize("folder", [THEIRS, *OURS], ids=lambda folder: folder.name)
+def test_stored_files_open(folder, check):
+    samples.check(tf, folder, [check])
+
+
+@pytest.mark.parametrize("folder", OURS, ids=lambda folder: folder.name)
+def test_stored_meta_graphs_train(folder):
+    expected, sess = np.load(folder / "expected.npz"), tf.Session()
+    for scope, prefix, feed, fetch, answer in [
+        ("a", "model-2", samples.TRAIN, "y:0", "resumed"),
+        ("b", "loops", samples.TEST, "loss:0", "looped"),
+    ]:
+        saver = tf.train.import_meta_graph(folder / f"{prefix}.meta", import_scope=scope)
+        saver.restore(sess, folder / prefix)
+        sess.run(tf.get_collection("train_op", scope), {f"{scope}/{k}": v for k, v in feed.items()})
+        value = sess.run(f"{scope}/{fetch}", {f"{scope}/x:0": samples.IMAGES})
+        samples.assert_close(value, expected[answer])
+
+
+def test_files_written_now_open_here_and_in_tensorflow():
+    samples.write(tf, "now")
+    samples.check(tf, "now")
+    if python := os.environ.get("GRAPHJIT_TENSORFLOW_PYTHON"):
+        subprocess.run([python, samples.__file__, "check", "now", "--tensorflow"], check=True)
+
+
+def test_every_op_type_is_tensorflows_or_declared_our_own():
+    """A new type of our own belongs in `attrs._OWN`, and is then a stored format."""
+    theirs = set((FILES / "tensorflow_op_types.txt").read_text().split())
+    ours = {type for type, op in DEFINITIONS.items() if "graphjit" in str(op.shape.__module__)}
+    assert {type for type in ours - theirs if not attrs.is_own(type)} == set()
+    assert DEFINITIONS.keys() >= attrs._OWN
+
+
+def test_what_cannot_run_fails_by_name_when_needed():
+    tf.import_graph_def(tf.GraphDef.FromString((THEIRS / "ops.pb").read_bytes()), name="")
+    tf.import_graph_def(tf.get_default_graph().as_graph_def(), name="again")
+    for scope in ("", "again/"):
+        for fetch, words in [("looped:0", "Enter.*loop frame"), ("pixels:0", "DecodePng")]:
+            with pytest.raises(tf.errors.UnimplementedError, match=words):
+                tf.Session().run(scope + fetch)
+    assert tf.Session().run("pixels:0", {"decoded:0": [[[4]]]}) == 5
+
+
+def test_python_functions_and_later_versions_are_refused_by_name():
+    x = tf.constant([1.0], name="x")
+    tf.py_func(np.negative, [x], tf.float32, name="python")
+    tf.identity(tf.gradients(tf.reduce_sum(x[:1] * x), x)[0], name="later")
+    tf.identity(tf.data.Dataset.range(2).make_one_shot_iterator().get_next(), name="next")
+    graph_def = tf.get_default_graph().as_graph_def()
+    for node in graph_def.node:
+        if node.op == "Graphjit>SumAdjoint":
+            node.attr["_graphjit_version"].i += 1
+    tf.import_graph_def(graph_def)
+    assert tf.Session().run("import/x:0") == 1
+    for name, words in [("python", "Python code"), ("next", "Python code"), ("later", "later v")]:
+        with pytest.raises(tf.errors.UnimplementedError, match=words):
+            tf.Session().run(f"import/{name}:0")
+
+
+def test_a_deep_graph_in_any_order_imports():
+    x = tf.constant(0.0)
+    for _ in range(3000):
+        x = tf.negative(x)
+    graph_def = tf.GraphDef(node=reversed(tf.get_default_graph().as_graph_def().node))
+    (y,) = tf.import_graph_def(graph_def, return_elements=[x.name])
+    assert y.op.number == tf.get_default_graph().version - 1
+
+
+def test_importing_graphjit_leaves_protobuf_alone():
+    code = "import sys, graphjit; assert 'google.protobuf' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+# Saving and restoring
+
+
+def model(value, size=3):
+    variables = [tf.Variable(np.full(size, value), name=name) for name in "ab"]
+    return variables, tf.train.Saver(variables, max_to_keep=1), samples.start(tf)
+
+
+def latest_values():
+    return {tf.train.load_variable(".", name)[0] for name in "ab"}
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("step", [None, 2])
+def test_a_save_that_stops_at_any_point_leaves_a_whole_checkpoint(step, monkeypatch):
+    variables, saver, sess = model(0)
+    saver.save(sess, "./m")
+    replace, outcomes = os.replace, []
+    for allowed in range(7):
+        before, calls = latest_values(), iter(range(allowed))
+        for variable in variables:
+            variable.load([allowed + 1] * 3, sess)
+
+        def dying(*paths):
+            if next(calls, None) is None:
+                raise Killed
+            replace(*paths)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", dying)
+            patch.setattr(os, "remove", lambda path: None)
+            try:
+                saver.save(sess, "./m", step)
+            except Killed:
+                outcomes.append("killed")
+        assert latest_values() in (before, {allowed + 1})
+    assert outcomes and latest_values() == {7}
+    saver.save(sess, "./m")
+    assert sorted(glob.glob("m*")) == ["m.data-00000-of-00001", "m.index", "m.meta"]
+
+
+@pytest.mark.parametrize("failing", [".data-", ".index", ".meta", "checkpoint."])
+@pytest.mark.parametrize("step", [None, 2])
+def test_a_full_disk_changes_no_file(failing, step, monkeypatch):
+    (a, _), saver, sess = model(1)
+    saver.save(sess, "./m")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    a.load([2] * 3, sess)
+
+    def filling(path, mode, **options):
+        if mode == "xb" and failing in path:
+            Path(path).write_bytes(b"half")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return open(path, mode, **options)
+
+    monkeypatch.setattr(files, "open", filling, raising=False)
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="No space"):
+        saver.save(sess, "./m", step)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    assert saver.last_checkpoints == ["./m"]
+
+
+@pytest.mark.parametrize("damage", [lambda x: x[:-1], lambda x: x[:-1] + b"\xff"])
+def test_a_failed_restore_changes_no_variable(damage):
+    variables, saver, sess = model(1)
+    data = Path(saver.save(sess, "./m") + ".data-00000-of-00001")
+    data.write_bytes(damage(data.read_bytes()))
+    variables[0].load([2] * 3, sess)
+    for session in (sess, fresh := tf.Session()):
+        with pytest.raises(tf.errors.DataLossError):
+            saver.restore(session, "./m")
+    assert sess.run(variables[0]).tolist() == [2] * 3
+    assert not fresh.run(tf.is_variable_initialized(variables[0]))
+
+
+def test_ctrl_c_does_not_split_a_restore(monkeypatch):
+    variables, saver, sess = model(1)
+    saver.save(sess, "./m")
+    for variable in variables:
+        variable.load([2] * 3, sess)
+    read_into = bundle.BundleReader.read_into
+
+    def interrupted(self, name, *arguments, **options):
+        read_into(self, name, *arguments, **options)
+        if name == "a":
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(bundle.BundleReader, "read_into", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        saver.restore(sess, "./m")
+    assert np.unique(sess.run(variables)).tolist() == [1]
+
+
+def test_compiled_steps_see_restored_values(monkeypatch):
+    monkeypatch.delenv("GRAPHJIT_INTERPRET")
+    (a, _), saver, sess = model(1.0, size=1 << 20)
+    step = tf.assign_add(a, a).op
+    saver.save(sess, "./m")
+    for session in (sess, tf.Session()):
+        for _ in range(2):
+            saver.restore(session, "./m")
+            session.run(step), session.run(step)
+            assert (session.run(a) == 4).all()
+
+
+def test_saving_and_restoring_make_no_copy():
+    _, saver, sess = model(1.0, size=2_000_000)
+    tracemalloc.start()
+    try:
+        saver.restore(sess, saver.save(sess, "./m", write_meta_graph=False))
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_index_of_many_blocks():
+    tensors = {f"{n}/{'x' * 200}": (np.array(n), tf.int64) for n in range(3000)}
+    with files.Staging() as staging:
+        bundle.write_bundle(staging, "m", tensors)
+    reader = tf.train.load_checkpoint("m")
+    assert all(reader.get_tensor(name) == value for name, (value, _) in tensors.items())
+
+
+def test_snappy():
+    literal, near_copy, far_copy = b"\x08abc", b"\x09\x03", b"\x0e\x04\x00"
+    assert table._inflated(b"\x0d" + literal + near_copy + far_copy) == b"abc" + b"abcabc" + b"cabc"
+
+
+def test_eager_variables_are_saved_too():
+    code = """if True:
+        import graphjit as tf
+        tf.enable_eager_execution()
+        v = tf.Variable([1.0], name="v")
+        saver = tf.train.Saver([v])
+        path = saver.save(None, "./m", tf.Variable(3))
+        v.assign([2.0]), saver.restore(None, path)
+        assert (path, v.numpy()) == ("./m-3", 1)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+# Damaged files
+
+
+def read_checkpoint(prefix):
+    reader = tf.train.load_checkpoint(prefix)
+    return [reader.get_tensor(name) for name in reader.get_variable_to_shape_map()]
+
+
+def import_graph(path):
+    data = Path(path).read_bytes()
+    tf.import_graph_def(messages.parse(tf.GraphDef, data, path))
+
+
+READERS = {
+    "bundle.index": lambda: read_checkpoint("bundle"),
+    "bundle.data*": lambda: read_checkpoint("bundle"),
+    "single*": lambda: read_checkpoint(min(Path().glob("single*")).name.replace("00000", "?????")),
+    "checkpoint": lambda: tf.train.latest_checkpoint("."),
+    "events*": lambda: list(tf.train.summary_iterator("events.out.tfevents.0")),
+    "frozen.pb": lambda: import_graph("frozen.pb"),
+    "bundle.meta": lambda: tf.train.import_meta_graph("bundle.meta"),
+    "loops.meta": lambda: tf.train.import_meta_graph("loops.meta"),
+}
+CHECKED = ("bundle.index", "bundle.data*", "single*", "events*")
+ROUNDS = int(os.environ.get("GRAPHJIT_FUZZ_ROUNDS", "25"))
+
+
+def damaged(data, rng):
+    data, at = bytearray(data), rng.randrange(len(data))
+    match rng.randrange(5):
+        case 0:
+            del data[at:]
+        case 1:
+            data[at : at + 9] = b"\xff" * 8 + b"\x3f"  # an enormous number
+        case _:
+            for at in rng.choices(range(len(data)), k=rng.choice([1, 1, 4])):
+                data[at] = rng.choice([0, 1, 127, data[at] ^ 1 << rng.randrange(8)])
+    return bytes(data)
+
+
+class Anything(bytes):
+    def __ne__(self, other):
+        return False
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("pattern", READERS)
+def test_damage_gives_a_result_or_a_clear_error(pattern, monkeypatch):
+    """Checksums are made to pass, or they would keep the damage from the parsers."""
+    for module in ("table", "records"):
+        monkeypatch.setattr(f"graphjit.formats.{module}.checksum_of", lambda data: Anything())
+    rng, errors = random.Random(pattern), 0
+    for folder in (THEIRS, OURS[-1]):
+        shutil.copytree(folder, ".", dirs_exist_ok=True)
+        for path in sorted(folder.glob(pattern))[:1]:
+            for _ in range(ROUNDS):
+                Path(path.name).write_bytes(damaged(path.read_bytes(), rng))
+                tracemalloc.start()
+                try:
+                    with tf.Graph().as_default():
+                        READERS[pattern]()
+                except (tf.errors.OpError, ValueError) as error:
+                    assert isinstance(error, tf.errors.OpError) or pattern not in CHECKED
+                    errors += 1
+                finally:
+                    peak = tracemalloc.get_traced_memory()[1]
+                    tracemalloc.stop()
+                assert peak < 20_000_000
+    assert errors
+
+
+@pytest.mark.parametrize("size", [24, 8 << 40])
+def test_sizes_are_checked_before_anything_is_allocated(size):
+    place = messages.BundleEntryProto(dtype=2, shape={"dim": [{"size": 1 << 40}]}, size=size)
+    Path("m.index").write_bytes(bundle._index([(b"a", place.SerializeToString())], 1))
+    Path("m.data-00000-of-00001").write_bytes(bytes(24))
+    with pytest.raises(tf.errors.DataLossError, match="bytes"):
+        tf.train.load_variable("m", "a")
+
+
+@pytest.mark.parametrize("listed", [[], [1], [1, 2]])
+def test_a_vast_constant_costs_nothing_to_import(listed):
+    node = tf.NodeDef(name="c", op="Const")
+    tensor = {"dtype": 1, "tensor_shape": {"dim": [{"size": 1 << 40}]}, "float_val": listed}
+    node.attr["value"].CopyFrom(tf.AttrValue(tensor=tensor))
+    (c,) = tf.import_graph_def(tf.GraphDef(node=[node]), return_elements=["c:0"])
+    assert c.shape == [1 << 40]
