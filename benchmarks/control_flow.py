@@ -42,7 +42,8 @@ def tf_steps(engine: str, case: str) -> Iterator[Step]:
     if engine != SUBJECT:
         tf.disable_eager_execution()
     # TensorFlow has two kinds of loop, and can be quicker with one thread between ops.
-    settings = [(False, 0)] if engine == SUBJECT else [(False, 0), (False, 1), (True, 0)]
+    settings = [(False, 0)] + [(False, 1)] * (engine == "tf")
+    settings += [(True, 0)] * (engine != SUBJECT and "unrolled" not in case)
     for newer_loops, threads in settings:
         if engine != SUBJECT:
             (tf.enable_control_flow_v2 if newer_loops else tf.disable_control_flow_v2)()

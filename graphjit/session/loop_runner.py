@@ -122,7 +122,8 @@ class LoopRunner:
         may_shrink = part.purpose is Purpose.HISTORY and not is_differentiable(part.value)
         if may_shrink and all(np.array_equal(row, present[0]) for row in present):
             return np.array(present[:1], dtype)
-        shapes = shapes - {(0,)} or shapes  # which a buffer has before its first row
+        rank = max(map(len, shapes))  # an empty buffer does not know its own yet
+        shapes = {shape for shape in shapes if len(shape) == rank or 0 not in shape}
         if len(set(map(len, shapes))) > 1:
             problem = f"it has no gradient, since the rank of '{part.value.name}' changes"
             raise self._task.op.error(problem, UnimplementedError)

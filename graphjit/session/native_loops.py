@@ -45,7 +45,7 @@ class _NativeLoop:
         self.limit: Any = self.outer.get(self.loop.limit)
         if self.loop.limit is not None:
             _require_values(self.limit)
-            require_same_shape(self.limit.shape, ())
+            require_same_shape(self.outer[self.loop.limit].shape, ())
         variables = {variable: self.outer[variable] for variable in task.variables}
         # By Carried for a loop variable, and by its op for a tf.Variable.
         self.firsts: dict[Any, Any] = {x: self.outer[x.first] for x in task.carried}
