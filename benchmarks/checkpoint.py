@@ -76,7 +76,7 @@ def main() -> None:
             print(json.dumps(work(args.worker, args, folder)))
         return
     print(
-        f"{args.megabytes} MB in {args.variables} variables: least time, greatest rise in memory\n"
+        f"{args.megabytes} MB in {args.variables} variables: median time, greatest rise in memory\n"
     )
     print("| engine | " + " | ".join(STEPS) + " |\n" + "|---" * (len(STEPS) + 1) + "|")
     for engine in args.engines:
@@ -86,7 +86,7 @@ def main() -> None:
         if done.returncode:
             sys.exit(f"{engine} failed:\n{done.stderr[-2000:]}")
         results = [np.array(trials) for trials in json.loads(done.stdout.splitlines()[-1]).values()]
-        cells = (f"{x[:, 0].min():.3f} s, {x[:, 1].max():.0f} MB" for x in results)
+        cells = (f"{np.median(x[:, 0]):.3f} s, {x[:, 1].max():.0f} MB" for x in results)
         print(f"| {engine} | " + " | ".join(cells) + " |")
 
 

@@ -146,11 +146,11 @@ def restore(session: Any, saveables: Saveables, prefix: str, reshape: bool) -> N
             if fits and not (key.spec or isinstance(x, Valued)):  # an eager one may be lent out
                 reader.verify(key.name)
                 return None
-            new = _allocate(shapes[key], x.dtype.numpy)
-            if key.spec:
-                new.flat[:] = checkpoints.value_of(reader, key, x.dtype.base_dtype)
-            else:
-                reader.read_into(key.name, new)
+            with _new_storage(shapes[key], x.dtype.numpy) as new:
+                if key.spec:
+                    new.flat[:] = checkpoints.value_of(reader, key, x.dtype.base_dtype)
+                else:
+                    reader.read_into(key.name, new)
             return new
 
         def commit(prepared: list[ir.Array | None]) -> None:
@@ -164,15 +164,17 @@ def restore(session: Any, saveables: Saveables, prefix: str, reshape: bool) -> N
         threads.submit(commit, list(threads.map(prepare, saveables))).result()
 
 
-def _allocate(shape: Shape, dtype: Any) -> ir.Array:
-    """Storage for a variable. NumPy asks for huge pages, which can take far longer to come by."""
+@contextmanager
+def _new_storage(shape: Shape, dtype: Any) -> Iterator[ir.Array]:
+    """Asks for huge pages only once it is filled: waiting for them can take ten times as long."""
     size = math.prod(shape) * dtype.itemsize
     if size < _LARGE or dtype.hasobject or sys.platform != "linux":
-        return allocate(shape, dtype)
-    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+        yield allocate(shape, dtype)
+        return
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    yield np.ndarray(shape, dtype, memory)
     with suppress(OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)  # the kernel joins the pages at its leisure
-    return np.ndarray(shape, dtype, memory)
+        memory.madvise(mmap.MADV_HUGEPAGE)
 
 
 def _shape_for(reader: CheckpointReader, key: Key, variable: Any, reshape: bool) -> Shape:
