@@ -133,6 +133,16 @@ def fence() -> None:
 
 
 @builtin
+def ticks() -> Word:
+    """The processor's counter that runs at a constant rate."""
+    if machine().is_arm:
+        count = builder().asm(llvm.FunctionType(WORD, []), "mrs $0, cntvct_el0", "=r", [], True)
+    else:
+        count = call("llvm.readcyclecounter", WORD)
+    return _word(count)
+
+
+@builtin
 def pause() -> None:
     if machine().is_arm:
         call("llvm.aarch64.hint", llvm.VoidType(), constant(1, INT32).value)

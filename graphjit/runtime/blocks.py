@@ -16,7 +16,7 @@ from graphjit.passes.memory import MemoryPlan
 from graphjit.passes.schedule import Chain
 
 # Work is counted in instructions on one element: about 100,000 of them take a microsecond.
-WORK_FOR_A_THREAD = 200_000
+WORK_FOR_A_THREAD = 300_000
 CACHE_BYTES = 256 << 10  # what a chunk may touch and still stay in a core's own cache
 MOST_GRAINS_FOR_THREADS = 16
 MOST_GRAINS = LONGEST_GRAIN = 4096  # together they keep float32 sums short

@@ -22,8 +22,11 @@
     IS_LONG,  # worth releasing the GIL for
     EXPLAIN_FAILURE,
     POLL,
-    STEP_WORDS,
-) = range(21)
+    TRIAL_RUNS,  # in a trial of running alone or with the pool; 0 if the pool is always used
+    COUNTDOWN,
+) = range(22)
+# What the trials have found. These start at 0.
+ALONE, ON_TRIAL, RECENT_TICKS, TICKS_TO_BEAT, STEP_WORDS = range(22, 27)
 
 # A feed or an output. The fields from KEY on are for feeds alone.
 DESCRIPTOR, RANK, EXTENTS, ALLOCATE = range(4)  # ALLOCATE makes a large output's array

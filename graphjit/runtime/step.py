@@ -105,12 +105,14 @@ def make_step(
         at.LOCK: reference(shared.lock.acquire),
         at.UNLOCK: reference(shared.lock.release),
         at.IS_LONG: tasks.is_long,
+        at.TRIAL_RUNS: tasks.trial_runs,
+        at.COUNTDOWN: 2 * tasks.trial_runs,
         at.POLL: reference(shared.poll),
         at.EXPLAIN_FAILURE: reference(explain_failure),
     }
     results = [-1 if index is None else index for index in signature.results]
     words = [
-        *(header[field] for field in range(at.STEP_WORDS)),
+        *(header.get(field, 0) for field in range(at.STEP_WORDS)),
         *records,
         *results,
         *extents,

@@ -17,6 +17,8 @@ from graphjit.runtime import layout as at
 from graphjit.runtime.blocks import Blocks, Demands, cut
 
 LONG_STEP = 2_000_000  # in work: about 20 microseconds
+SURE_TO_GAIN_FROM_THREADS = 60_000_000
+WORK_OF_A_TRIAL, SHORTEST_TRIAL = 60_000_000, 8  # enough for a sleeping thread to wake and settle
 WORK_OF_A_TRIP = 5_000
 
 # Gives a function to call in a kernel's place, and the words that go before the kernel's arguments.
@@ -77,7 +79,11 @@ class TaskTable:
         for position, label in jumps.items():
             self.words[position + at.TARGET] = labels[label] - position
         self.words.append(at.END)
-        self.is_long = work >= LONG_STEP or any(labels[to] < jump for jump, to in jumps.items())
+        loops = any(labels[to] < jump for jump, to in jumps.items())
+        self.is_long = loops or work >= LONG_STEP
+        shares = any(blocks.threads > 1 for blocks in self.blocks.values())
+        in_doubt = shares and not loops and work < SURE_TO_GAIN_FROM_THREADS
+        self.trial_runs = max(SHORTEST_TRIAL, WORK_OF_A_TRIAL // work) if in_doubt else 0
 
     def _value(self, extent: Extent) -> int:
         if type(extent) is int:

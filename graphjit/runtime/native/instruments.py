@@ -1,31 +1,18 @@
 """Native functions that only a profile or a failed run needs. Each is compiled by itself."""
 
-from llvmlite import ir as llvm
-
-from graphjit.codegen.lanes import INT64, Lanes, builder, builtin, call, machine
 from graphjit.codegen.numba_bridge import njit
 from graphjit.codegen.system import (
-    WORD,
     Word,
     atomic_add,
     c_call,
     c_function,
     flush_denormals,
     set_float_mode,
+    ticks,
     words,
 )
 
 call_python = c_function("PyObject_CallNoArgs")
-
-
-@builtin
-def ticks() -> Word:
-    """The processor's counter that runs at a constant rate."""
-    if machine().is_arm:
-        count = builder().asm(llvm.FunctionType(WORD, []), "mrs $0, cntvct_el0", "=r", [], True)
-    else:
-        count = call("llvm.readcyclecounter", WORD)
-    return Lanes(count, INT64, weak=True)
 
 
 @njit

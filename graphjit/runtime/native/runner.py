@@ -23,11 +23,13 @@ from graphjit.codegen.system import (
     set_float_mode,
     stack_words,
     symbol,
+    ticks,
     words,
 )
 from graphjit.runtime import layout as at
 
 WORK_BETWEEN_POLLS = 500_000_000  # about 5 ms
+RUNS_FOR_EACH_ON_TRIAL = 50
 SPINS_BEFORE_YIELDING = 256
 SPINS_BEFORE_SLEEPING = 40 * SPINS_BEFORE_YIELDING
 
@@ -47,8 +49,10 @@ release = c_function("PyThread_release_lock")
 @njit
 def run_tasks(table: Word, frame: Word) -> Word:
     """Runs until the end, or until the status changes. Gives the status."""
-    bases, task, pool = words(frame), words(table) + words(table)[at.TASKS], words(table)[at.POOL]
+    header, bases = words(table), words(frame)
+    task, pool, alone = header + header[at.TASKS], header[at.POOL], header[at.ALONE]
     status, work = words(bases[at.IN_STATUS]), 0
+    started = ticks() if header[at.TRIAL_RUNS] else 0
     mode = flush_denormals()
     while task[at.KIND] != at.END and status[0] == at.RUNNING:
         step = task[at.NEXT]
@@ -58,8 +62,8 @@ def run_tasks(table: Word, frame: Word) -> Word:
                 step = task[at.TARGET]
             work += task[at.TRIP_WORK]
             if work >= WORK_BETWEEN_POLLS:
-                status[0], work = poll(words(table)[at.POLL], mode), 0
-        elif task[at.THREADS] > 1 and compare_exchange(words(pool) + at.OWNED, 0, 1):
+                status[0], work = poll(header[at.POLL], mode), 0
+        elif task[at.THREADS] > 1 and not alone and compare_exchange(words(pool) + at.OWNED, 0, 1):
             share_chunks(task, frame, pool)
             atomic_store(words(pool) + at.OWNED, 0)
         else:
@@ -67,7 +71,30 @@ def run_tasks(table: Word, frame: Word) -> Word:
                 run_chunk(task, frame, chunk, 0)
         task += step
     set_float_mode(mode)
+    if header[at.TRIAL_RUNS] and status[0] == at.RUNNING:
+        weigh_threads(table, ticks() - started)
     return status[0]
+
+
+@njit
+def weigh_threads(table: Word, elapsed: Word) -> None:
+    """Now and then tries a short step the other way, alone or with the pool, and keeps the faster.
+
+    Cores that share no cache can make threads a loss. The results are the same either way.
+    """
+    step = words(table)
+    step[at.COUNTDOWN] -= 1
+    if step[at.COUNTDOWN] >= step[at.TRIAL_RUNS] // 2:
+        step[at.RECENT_TICKS] = 0
+    else:
+        step[at.RECENT_TICKS] += elapsed
+    if step[at.COUNTDOWN] > 0:
+        return
+    if not step[at.ON_TRIAL] or step[at.RECENT_TICKS] > step[at.TICKS_TO_BEAT]:
+        step[at.ALONE] ^= 1
+    step[at.ON_TRIAL] ^= 1
+    step[at.TICKS_TO_BEAT] = step[at.RECENT_TICKS]
+    step[at.COUNTDOWN] = step[at.TRIAL_RUNS] * (1 if step[at.ON_TRIAL] else RUNS_FOR_EACH_ON_TRIAL)
 
 
 @njit
@@ -200,6 +227,7 @@ def start_workers(shared: Word, threads: Word) -> None:
 
 FUNCTIONS = [
     run_tasks,
+    weigh_threads,
     poll,
     run_chunk,
     share_chunks,
