@@ -51,16 +51,21 @@ class KernelPrinter:
         self.lines, self.parameters = Lines(), Parameters()
         self.variables: dict[int, str] = {}
         if self.kernel.repeats_while:
-            self.lines.add(f"for _ in range({TRIPS_IN_A_CALL}):")
-            self._plain_loops()
-            self.lines.add(
-                f"if is_false({self._printer([], None).term(self.kernel.repeats_while).text}):"
-            )
-            self.lines.add("break")
+            self._repeated(self.kernel.repeats_while)
         elif self.leader.tile:
             self._tiled_loops(self.leader.tile)
         else:
             self._plain_loops()
+
+    def _repeated(self, flag: Load) -> None:
+        """With its test at the bottom, LLVM keeps the loop's state in registers."""
+        self.lines.add("trips = 0")
+        self.lines.add("while True:")
+        self._plain_loops()
+        self.lines.add("trips += 1")
+        done = f"is_false({self._printer([], None).term(flag).text})"
+        self.lines.add(f"if {done} | (trips == {TRIPS_IN_A_CALL}):")
+        self.lines.add("break")
 
     def _plain_loops(self) -> None:
         vector, width = self.nest.vector, self.nest.width

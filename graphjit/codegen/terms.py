@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -284,13 +284,13 @@ def cast(text: str, dtype: DType) -> str:
     return f"{dtype.name.replace('bool', 'boolean')}({text})"
 
 
-def _number(scalar: Scalar) -> float:
-    value: float = np.frombuffer(scalar.bits, scalar.dtype)[0].item()
-    return value
+def _number(scalar: Scalar) -> Any:
+    return np.frombuffer(scalar.bits, scalar.dtype)[0].item()
 
 
 def _literal(scalar: Scalar) -> str | None:
     value = _number(scalar)
     if isinstance(value, float):
         return repr(value) if value in LITERAL_FLOATS and repr(value) != "-0.0" else None
-    return repr(value) if abs(value) <= LARGEST_LITERAL else None
+    is_mask = 0 < value < 2**63 and not value & (value + 1)  # it tells LLVM the range
+    return repr(value) if abs(value) <= LARGEST_LITERAL or is_mask else None

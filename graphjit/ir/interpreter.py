@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,17 +12,25 @@ from graphjit.ir import primitives as prim
 from graphjit.ir.extents import Sizes, resolve
 from graphjit.ir.node import Array, Node, Program
 
+# Called before each trip of a loop, with its body, state and operands. It may raise to stop the
+# run, and gives that state or the one that some more trips lead to.
+BeforeTrip: TypeAlias = Callable[[Program, list[Any], Sequence[Any]], list[Any]]
 
-def evaluate(node: Node, inputs: Sequence[Any], sizes: Sizes) -> Any:
+
+def evaluate(
+    node: Node, inputs: Sequence[Any], sizes: Sizes, before_trip: BeforeTrip | None = None
+) -> Any:
     """The value of one node. Call it with NumPy's floating-point warnings off."""
     if node.primitive is prim.cond:
-        return interpret(node.params["branches"][not inputs[0]], inputs[1:], (), sizes)[0]
+        branch = node.params["branches"][not inputs[0]]
+        return interpret(branch, inputs[1:], (), sizes, before_trip)[0]
     if node.primitive is prim.loop:
         (body,) = node.params["branches"]
-        state = dict(zip(body.state, inputs, strict=False))
-        while state[body.state[0]]:
-            state |= interpret(body, inputs[len(state) :], list(state.values()), sizes)[1]
-        return list(state.values())
+        state, operands = list(inputs[: len(body.state)]), inputs[len(body.state) :]
+        while (state := before_trip(body, state, operands) if before_trip else state)[0]:
+            updates = interpret(body, operands, state, sizes, before_trip)[1]
+            state = [updates.get(x, old) for x, old in zip(body.state, state, strict=True)]
+        return state
     shape, params = node.shape, node.params
     if sizes:
         shape = resolve(shape, sizes)
@@ -32,7 +40,11 @@ def evaluate(node: Node, inputs: Sequence[Any], sizes: Sizes) -> Any:
 
 @np.errstate(all="ignore")
 def interpret(
-    program: Program, inputs: Sequence[Array], state: Sequence[Array], sizes: Sizes
+    program: Program,
+    inputs: Sequence[Array],
+    state: Sequence[Array],
+    sizes: Sizes,
+    before_trip: BeforeTrip | None = None,
 ) -> tuple[list[Array], dict[Node, Array]]:
     """The outputs and the updates. Both may be read-only views of the arguments or constants."""
     values = dict(zip(program.inputs + program.state, [*inputs, *state], strict=True))
@@ -41,7 +53,7 @@ def interpret(
     readers.update([*program.outputs, *program.updates.values()])
     for node in nodes:
         if node not in values:
-            values[node] = evaluate(node, [values[x] for x in node.inputs], sizes)
+            values[node] = evaluate(node, [values[x] for x in node.inputs], sizes, before_trip)
         for x in node.inputs:
             readers[x] -= 1
             if not readers[x]:

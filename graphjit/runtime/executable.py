@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from graphjit import ir
@@ -15,7 +14,8 @@ from graphjit.runtime.arrays import allocate as allocate
 from graphjit.runtime.blocks import demands_of
 from graphjit.runtime.calling import Signature, Step
 from graphjit.runtime.explanation import Explanation as Explanation
-from graphjit.runtime.loader import load_extra, load_kernels
+from graphjit.runtime.loader import load_kernels
+from graphjit.runtime.replay import CheckFailed, raise_failure
 from graphjit.runtime.resources import Resources
 from graphjit.runtime.step import make_step
 from graphjit.runtime.tasks import Detour, LoadedPlan, TaskTable
@@ -42,32 +42,32 @@ class Executable:
         )
 
     def bind(
-        self, sizes: ir.Sizes, state: Sequence[ir.Array], signature: Signature, shared: Resources
+        self,
+        sizes: ir.Sizes,
+        state: Sequence[ir.Array],
+        signature: Signature,
+        shared: Resources,
+        explains: bool = True,
     ) -> Step:
-        """A step for runs with these sizes. It updates the arrays of `state` in place."""
+        """A step for runs with these sizes. It updates the arrays of `state` in place.
+
+        A check that fails raises its own error if the step `explains`, and else CheckFailed.
+        """
         sizes, state = dict(sizes), list(state)
         for node, array in zip(self.program.state, state, strict=True):
             fits = (array.shape, array.dtype) == (ir.resolve(node.shape, sizes), node.dtype)
             assert fits and array.flags.c_contiguous, f"{node} cannot be bound to {array.shape}"
 
         def explain_failure(feed_dict: Any) -> NoReturn:
-            # No state has changed, so the interpreter meets the same fault, and can name it.
+            if not explains:
+                raise CheckFailed
             inputs = [feed.convert(feed_dict[feed.key]) for feed in signature.feeds]
-            ir.interpret(self.program, inputs, state, sizes)
-            _without_denormals(lambda: ir.interpret(self.program, inputs, state, sizes))
-            names = sorted({check.origin for check in self.program.checks})
-            raise ArithmeticError(f"a check failed by a rounding error, in one of {names}")
+            raise_failure(self, inputs, state, sizes, shared)
 
         addresses = [array.ctypes.data for array in state]
         threads = usable_threads(shared.threads)
         tasks = TaskTable(self.loaded, sizes, addresses, threads, self.detour)
         return make_step(self.program, sizes, tasks, signature, shared, explain_failure)
-
-
-def _without_denormals(function: Callable[[], object]) -> None:
-    """Kernels take a denormal for 0, so the logarithm of one, say, fails only in their mode."""
-    address = load_extra("call_without_denormals", "instruments")
-    ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(address)(function)
 
 
 def _laid_out(value: ir.Array) -> tuple[ir.Array, int]:
