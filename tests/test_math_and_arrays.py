@@ -147,3 +147,12 @@ def test_a_window_at_a_fed_offset_is_compiled_once(sess):
     for first in range(30):
         np.testing.assert_array_equal(sess.run(window, {start: first}), rows[first:][:5] * 2)
     assert sess.cache_info().executables == 1
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+def test_modulo_a_positive_constant_floors(dtype):
+    limits = np.iinfo(dtype)
+    value = np.array([limits.min, limits.min + 1, -8, -7, -1, 0, 1, 7, limits.max], dtype)
+    x, divisors = tf.placeholder(dtype, [None]), [1, 7, 64, limits.max]
+    results = tf.Session().run([x % divisor for divisor in divisors], {x: value})
+    np.testing.assert_array_equal(results, [value % dtype(divisor) for divisor in divisors])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import FLOATS, INDICES, INEXACT, NUMBERS, REALS
@@ -57,6 +59,13 @@ def _floor_divide(ctx: Context, x: ir.Node, y: ir.Node) -> ir.Node:
 
 
 def _floor_remainder(ctx: Context, x: ir.Node, y: ir.Node) -> ir.Node:
+    divisor = ctx.known(y) if x.dtype.kind == "i" and not y.rank else None
+    if divisor is not None and divisor > 0:
+        # Flipping the bits of a negative number makes the division unsigned, which is shorter.
+        sign = ir.apply("shift_right", x, 8 * x.dtype.itemsize - 1)
+        flipped = ir.apply("and", ir.apply("xor", x, sign), np.iinfo(x.dtype).max)
+        rest = ir.apply("remainder", flipped, y)
+        return ir.apply("add", ir.apply("xor", rest, sign), ir.apply("and", y, sign))
     remainder = _remainder(ctx, x, y)
     return ir.apply("select", _rounded_up(remainder, y), ir.apply("add", remainder, y), remainder)
 
