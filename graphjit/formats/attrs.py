@@ -73,7 +73,7 @@ DEFAULTS = _by_type({
     "Print": {"message": "", "first_n": -1},
     "Qr Svd": {"full_matrices": False},
     "RandomPoissonV2": {"dtype": dtypes.int64},
-    "ReduceJoin StringJoin": {"separator": ""},
+    "ReduceJoin StringJoin": {"separator": b""},
     "ReverseSequence": {"batch_dim": 0},
     "SelfAdjointEigV2": {"compute_v": True},
     "SparseTensorDenseMatMul": {"adjoint_a": False, "adjoint_b": False},
@@ -158,8 +158,13 @@ def _encoded(value: Any) -> tuple[str, Any]:
     value = value.item() if isinstance(value, np.generic) else value
     if type(value) not in _FIELDS:
         raise TypeError(f"a {type(value).__name__} cannot be stored")
-    stored = value.encode() if isinstance(value, str) else getattr(value, "as_datatype_enum", value)
+    stored = as_bytes(value) if type(value) is str else getattr(value, "as_datatype_enum", value)
     return _FIELDS[type(value)], stored
+
+
+def as_bytes(text: str) -> bytes:
+    """The bytes that `read_attr` made `text` of."""
+    return text.encode(errors="surrogateescape")
 
 
 def read_attr(proto: Any) -> Any:
@@ -175,7 +180,7 @@ def read_attr(proto: Any) -> Any:
 def _decoded(field: str, value: Any) -> Any:
     match field:
         case "s":
-            return value.decode(errors="replace")
+            return value.decode(errors="surrogateescape")
         case "type":
             return tensors.dtype_from(value)
         case "shape":

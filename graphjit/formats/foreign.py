@@ -20,6 +20,7 @@ RENAMED = {
     "FusedBatchNormV2": "FusedBatchNormV3",
     "Inv": "Reciprocal",
     "Mod": "TruncateMod",
+    "ParallelDynamicStitch": "DynamicStitch",
     "PlaceholderV2": "Placeholder",
     "RefIdentity": "Identity",
     "Snapshot": "Identity",

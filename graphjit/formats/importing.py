@@ -208,7 +208,9 @@ class Import:
 
     def _output_dtypes(self, node: Any) -> list[DType]:
         """For an op whose signature is unknown: what it says, or else what its readers do."""
-        listed = dtypes_in(node, "_output_types", "output_types", "component_types", "dtypes")
+        listed = dtypes_in(
+            node, "_output_types", "output_types", "component_types", "dtypes", "Tout"
+        )
         guess = dtypes_in(node, "dtype", "out_type", "T")
         types = dict(enumerate(listed))
         count = len(node.attr["_output_shapes"].list.shape) if "_output_shapes" in node.attr else 1

@@ -18,6 +18,7 @@ from graphjit.formats.attrs import (
     OWN_PREFIX,
     OWN_VERSION,
     Attrs,
+    as_bytes,
     is_own,
     read_attr,
 )
@@ -97,6 +98,8 @@ def _attrs_for(definition: OpDef, given: Attrs) -> Attrs:
     for name, value in given.items():
         if name in implied or (name in neutral and neutral[name] == value):
             continue
+        if type(defaults.get(name)) is bytes and type(value) is str:
+            value = as_bytes(value)
         if defaults.get(name) is not None and type(value) is not type(defaults[name]):
             raise Refusal(f"its attr '{name}' cannot be a {type(value).__name__}")
         attrs[name] = value

@@ -164,6 +164,9 @@ def write_ops(tf):
             tf.nn.depthwise_conv2d(x, IMAGES[0, :2, :3, :, None], [1] * 4, "SAME", rate=[2, 2]),
             tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=x[..., 0]),
             tf.nn.softmax_cross_entropy_with_logits_v2(labels=x[..., 0] ** 2, logits=x[..., 0]),
+            tf.nn.atrous_conv2d_transpose(x, IMAGES[0, :2, :3, :, None], [2, 6, 6, 1], 3, "SAME"),
+            tf.nn.depthwise_conv2d(x[:, :1], IMAGES[0, :1, :3, :, None], [1, 1, 2, 1], "SAME"),
+            tf.strings.length(tf.strings.join([tf.as_string(x), "a"], separator=b"\xff")),
             tf.searchsorted(tf.sort(x[..., 0]), x[..., 0]),
         ]
     outputs = [tf.identity(y, name=f"output_{n}") for n, y in enumerate(outputs)]
