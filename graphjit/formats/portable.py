@@ -57,7 +57,8 @@ def _slides_along_one_row(op: Operation) -> bool:
 def _with_equal_strides(definition: OpDef, x: Tensor, filter: Tensor, **attrs: Any) -> Tensor:
     sliding = Sliding(**attrs)
     stride = sliding.strides[2]
-    return definition(x, filter, **attrs | {"strides": sliding.restored([1, stride, stride, 1])})
+    attrs["strides"] = sliding.restored([1, stride, stride, 1])
+    return definition(x, filter, **attrs)
 
 
 def _dilated_transpose(sizes: Tensor, filter: Tensor, grad: Tensor, **attrs: Any) -> Tensor:
