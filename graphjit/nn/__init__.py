@@ -22,7 +22,8 @@ from graphjit.ops.nn.softmax import *
 __getattr__, __dir__ = _on_first_use(
     globals(),
     {
-        "nn.recurrent": "bidirectional_dynamic_rnn dynamic_rnn static_bidirectional_rnn static_rnn",
+        "nn.recurrent": "bidirectional_dynamic_rnn dynamic_rnn raw_rnn "
+        "static_bidirectional_rnn static_rnn",
         "nn.rnn_cell": "=rnn_cell",
     },
 )

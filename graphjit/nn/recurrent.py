@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphjit.graph import dtypes, nest
@@ -16,9 +16,16 @@ from graphjit.ops.basic import ensure_shape, with_dependencies
 from graphjit.ops.checks import Assert
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.iteration import LONGEST_UNROLLED, iterate
+from graphjit.ops.tensor_arrays import TensorArray
 from graphjit.ops.variable_scopes import variable_scope
 
-__all__ = ["bidirectional_dynamic_rnn", "dynamic_rnn", "static_bidirectional_rnn", "static_rnn"]
+__all__ = [
+    "bidirectional_dynamic_rnn",
+    "dynamic_rnn",
+    "raw_rnn",
+    "static_bidirectional_rnn",
+    "static_rnn",
+]
 
 
 def _batch_size(x: Tensor, axis: int) -> Any:
@@ -47,19 +54,22 @@ def _lengths(sequence_length: Any, batch_size: Any) -> Tensor | None:
 
 
 def _step(cell: Any, inputs: Any, state: Any, time: Any, lengths: Tensor | None) -> tuple[Any, Any]:
-    """A sequence that has ended gives zeros, and keeps its state."""
     output, new_state = cell(inputs, state)
     if lengths is None:
         return output, new_state
-    is_over = time >= lengths
+    return _unless_over(time >= lengths, output, new_state, state)
 
-    def unless_over(new: Any, old: Any = None) -> Any:
+
+def _unless_over(is_over: Tensor, output: Any, new_state: Any, state: Any) -> tuple[Any, Any]:
+    """A sequence that has ended gives zeros, and keeps its state."""
+
+    def chosen(new: Any, old: Any = None) -> Any:
         if not isinstance(new, Tensor) or new.rank == 0:  # it has no row for each sequence
             return new
         return array.where(is_over, array.zeros_like(new) if old is None else old, new)
 
-    kept = nest.map_structure(unless_over, new_state, state, check_types=False)
-    return nest.map_structure(unless_over, output), kept
+    kept = nest.map_structure(chosen, new_state, state, check_types=False)
+    return nest.map_structure(chosen, output), kept
 
 
 def _swap_batch_and_time(x: Tensor) -> Tensor:
@@ -127,6 +137,46 @@ def static_rnn(
             outputs.append(output)
             shared.reuse_variables()
         return outputs, state
+
+
+def raw_rnn(
+    cell: Any,
+    loop_fn: Callable[[Tensor, Any, Any, Any], Any],
+    parallel_iterations: int | None = None,
+    swap_memory: bool = False,
+    scope: Any = None,
+) -> tuple[Any, Any, Any]:
+    """TensorArrays of what `loop_fn` emits, the last state, and the last state of `loop_fn`.
+
+    It is called with the time and with the cell's output and state and its own, all None at first.
+    It gives which sequences are over, the next input and state, what to emit, and its own state.
+    """
+    require_cell("cell", cell)
+    with variable_scope(scope or "rnn"):
+        start = convert_to_tensor(0)
+        is_over, inputs, state, emitted, own = loop_fn(start, None, None, None)
+        state = nest.map_structure(convert_to_tensor, state)
+        batch, dtype = nest.flatten(inputs)[0].shape[:1], nest.flatten(state)[0].dtype
+
+        def new_array(like: Any) -> TensorArray:
+            kind, shape = (dtype, like) if emitted is None else (like.dtype, like.shape)
+            return TensorArray(kind, 0, True, element_shape=batch.concatenate(shape))
+
+        def step(carried: Any, _: Any) -> tuple[Any, Any]:
+            time, was_over, inputs, state, arrays, own = carried
+            output, new_state = cell(inputs, state)
+            ends, inputs, new_state, emit, new_own = loop_fn(time + 1, output, new_state, own)
+            emit, state = _unless_over(was_over, emit, new_state, state)
+            arrays = nest.map_structure(lambda each, x: each.write(time, x), arrays, emit)
+            own = own if new_own is None else new_own
+            return (time + 1, was_over | ends, inputs, state, arrays, own), ()
+
+        arrays = nest.map_structure(new_array, cell.output_size if emitted is None else emitted)
+        first = start, is_over, inputs, state, arrays, 0 if own is None else own
+        with name_scope("while"):
+            last = iterate(step, first, test=lambda carried: ~math.reduce_all(carried[1]))[0]
+        *_, state, arrays, last_own = last
+        return arrays, state, None if own is None else last_own
 
 
 def _require_steps(inputs: Any) -> None:

@@ -1,4 +1,4 @@
-"""Branches: `cond` and `case`.
+"""Branches: `cond`, `case` and `switch_case`.
 
 A branch is a subgraph: the ops that carry the same `Branch`. They use outer tensors directly, and
 each result leaves through a Merge. Gradients re-enter the branch, so they reuse its values.
@@ -26,7 +26,7 @@ from graphjit.ops.definition import OpDef, convert_to_tensor
 from graphjit.ops.resizing import covering, resized, resized_like
 from graphjit.ops.slices import IndexedSlices
 
-__all__ = ["case", "cond"]
+__all__ = ["case", "cond", "switch_case"]
 
 
 def _lower_predicate(ctx: Context, x: ir.Node) -> ir.Node:
@@ -205,3 +205,20 @@ def case(
         choose = partial(cond, predicate, function, choose, strict)
     with control_dependencies(guards):
         return choose()
+
+
+def switch_case(
+    branch_index: Any,
+    branch_fns: Any,
+    default: Callable[[], Any] | None = None,
+    name: str | None = "switch_case",
+) -> Any:
+    """The result of the function with that index, else of `default` or the last."""
+    if not isinstance(branch_index, Tensor) or not branch_index.dtype.is_integer:
+        raise TypeError(f"`branch_index` must be an integer tensor, not {branch_index!r}")
+    items: Any = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
+    functions: dict[int, Any] = dict(enumerate(items) if all(map(callable, items)) else items)
+    if not items or sorted(functions) != list(range(len(items))):
+        raise ValueError(f"`branch_fns` must be numbered 0, 1, 2 and so on, not {[*functions]}")
+    pairs = [(math.equal(branch_index, n), functions[n]) for n in range(len(items))]
+    return case(pairs, default, strict=True, name=name)

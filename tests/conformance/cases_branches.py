@@ -176,3 +176,18 @@ def gradient_arguments_refused(tf):
         attempt(tf.gradients, x, x, unconnected_gradients="one"),
         tf.gradients(tf.constant(1) * 2, x),
     ]
+
+
+def switch_case_by_index(tf):
+    index, x = tf.placeholder(tf.int32, []), tf.placeholder_with_default(3.0, [])
+    functions = [lambda: x * x, lambda: -x]
+    chosen = [
+        tf.switch_case(index, functions),
+        tf.switch_case(index, {1: functions[0], 0: functions[1]}, default=lambda: x + 1),
+    ]
+    fetches, sess = [chosen, tf.gradients(chosen, x)], tf.Session()
+    refused = [(0, functions), (x, functions), (index, []), (index, {1: functions[0]})]
+    return [
+        [sess.run(fetches, {index: n}) for n in (-1, 0, 1, 2)],
+        [attempt(tf.switch_case, *arguments) for arguments in refused],
+    ]

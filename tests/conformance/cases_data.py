@@ -159,7 +159,7 @@ def generators(tf):
 
 
 def text_lines(tf):
-    bodies = [b"a\r\nb\r\n", b"\xef\xbb\xbfa\nb", b"a\rb\n\n\r\n\r", b"", b"\n\xff"]
+    bodies = [b"a\r\nb\r\n", b"\xc3\xa9\nb", b"a\x0cb\n\n\r\n", b"", b"\n\xff"]
     for n, body in enumerate(bodies):
         Path(f"{n}.txt").write_bytes(body)
     Path("g").write_bytes(gzip.compress(bodies[0]))
@@ -170,6 +170,22 @@ def text_lines(tf):
         _drain(tf, tf.data.Dataset.from_tensor_slices(names).flat_map(Lines).batch(4)),
         [_drain(tf, Lines(*each)) for each in (("g", "GZIP"), ("z", "ZLIB"))],
         [_drain(tf, Lines(*each))[0] for each in (["missing"], ("0.txt", "GZIP"), ("g", "RAR"))],
+    ]
+
+
+def csv_columns(tf):
+    def parsed(records, defaults, **options):
+        return attempt(lambda: start(tf).run(tf.decode_csv(records, defaults, **options)))
+
+    required = tf.constant([], tf.int64)
+    return [
+        parsed(['1, 2.5,"a,""b"""', ",,", "3,4,é"], [[7], 1.5, ["none"]]),
+        parsed(
+            '1;?;"x', [required, [0.5], [""]], field_delim=";", use_quote_delim=False, na_value="?"
+        ),
+        parsed([["1,2,3"], ["4,5,6"]], [[0], [0.0]], select_cols=[0, 2]),
+        [parsed(bad, [required, [0]]) for bad in ("1", "1,2,3", ",1", "1,x", '1,"2', "")],
+        parsed("1,2", [[0], [0]], select_cols=[1, 0]),
     ]
 
 

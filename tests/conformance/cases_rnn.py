@@ -1,4 +1,4 @@
-"""Cells, wrappers and the four RNN functions: variable names, values and gradients."""
+"""Cells, wrappers and the RNN functions: variable names, values and gradients."""
 
 import numpy as np
 from kit import attempt, data, dims, run
@@ -98,6 +98,21 @@ def dropout_with_a_seed(tf):
 
     cells = dropped(2), dropped(3, variational_recurrent=True, input_size=2, dtype=tf.float32)
     return _dynamic(tf, tf.nn.rnn_cell.MultiRNNCell(cells), parallel_iterations=1)
+
+
+def raw_rnn_that_feeds_back_its_output(tf):
+    def build(x):
+        cell, lengths = tf.nn.rnn_cell.BasicRNNCell(2), _lengths(tf)
+
+        def loop_fn(time, output, state, total):
+            if output is None:
+                return time >= lengths, x[:, 0], x[:, 1], tf.zeros([2]), 0.0
+            return time >= lengths, output + x[:, time], state, -output, total + output[0, 0]
+
+        emitted, state, total = tf.nn.raw_rnn(cell, loop_fn)
+        return emitted.stack(), state, total
+
+    return _trained(tf, build)
 
 
 def bad_arguments(tf):

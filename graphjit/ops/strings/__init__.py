@@ -10,10 +10,12 @@ from graphjit.ops.strings.editing import (
 )
 from graphjit.ops.strings.hashing import string_to_hash_bucket, string_to_hash_bucket_fast
 from graphjit.ops.strings.joining import reduce_join, string_join, string_split
+from graphjit.ops.strings.records import decode_csv
 
 __all__ = [
     "as_string",
     "decode_base64",
+    "decode_csv",
     "decode_raw",
     "encode_base64",
     "reduce_join",

@@ -53,7 +53,7 @@ def _as_string(
     return each(formatted, x)
 
 
-def _parse(string: bytes, out_type: DType) -> Any:
+def parse_number(string: bytes, out_type: DType) -> Any:
     try:
         if b"_" not in string and out_type.is_floating:
             is_hex = b"0x" in string.lower()
@@ -87,7 +87,9 @@ AsString = OpDef(
     host=_as_string,
     gradient=no_gradient,
 )
-StringToNumber = per_string("StringToNumber", _parse, "out_type", dtypes={"out_type": _PARSED})
+StringToNumber = per_string(
+    "StringToNumber", parse_number, "out_type", dtypes={"out_type": _PARSED}
+)
 DecodeRaw = OpDef(
     "DecodeRaw",
     inputs={"bytes": dtypes.string},
