@@ -1,7 +1,12 @@
 """What tf.data and the host ops promise beyond TensorFlow's recorded answers."""
 
+import contextlib
+import itertools
+import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -169,3 +174,54 @@ def test_an_assertion_stays_in_native_code_and_shows_its_values(sess):
     assert sess.run(y, {x: [1, 2]}).tolist() == [2, 3] and sess._shared.resources.steps_run == 1
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"too big.*x < y.*x:0.*\[1 7\]"):
         sess.run(y, {x: [1, 7]})
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_a_text_file_reads_the_same_however_it_was_saved(sess, tmp_path, mark, end):
+    lines = [b"1,a", b"", "é\u2028\ufeff".encode(), b"\xff"]
+    for last in (b"", end):
+        (tmp_path / "saved").write_bytes(mark + end.join(lines) + last)
+        assert drained(sess, tf.data.TextLineDataset(tmp_path / "saved")) == lines
+
+
+def interrupted_at(moment, function):
+    """Calls `function`, with a Ctrl-C at that call or return among those that the readers make."""
+    moments = itertools.count()
+
+    def watch(frame, event, _):
+        in_reader = Path(frame.f_code.co_filename).stem in ("readers", "shuffling", "inputs")
+        if in_reader and event in ("call", "c_return") and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    sys.setprofile(watch)
+    try:
+        return function()
+    finally:
+        sys.setprofile(None)
+
+
+def test_ctrl_c_inside_get_next_loses_no_element(sess, tmp_path):
+    (tmp_path / "lines").write_text("1\n2\n3\n")
+    rows = Dataset.range(9).skip(1).take(7).cache().repeat(2).shuffle(4, 1).batch(3).unbatch()
+    lines = tf.data.TextLineDataset(tmp_path / "lines").repeat().map(tf.string_to_number)
+    dataset = Dataset.zip((rows.filter(lambda n: n > 1), lines)).shuffle(3, 1).batch(5)
+    iterator = dataset.make_initializable_iterator()
+    element = iterator.get_next()
+
+    def read_into(batches):
+        with contextlib.suppress(tf.errors.OutOfRangeError):
+            while True:
+                batches.append(sess.run(element))
+
+    for moment in itertools.count():
+        sess.run(iterator.initializer)
+        batches, has_finished = [], False
+        with contextlib.suppress(KeyboardInterrupt):
+            has_finished = not interrupted_at(moment, partial(read_into, batches))
+        read_into(batches)
+        numbers, parsed = (sorted(np.concatenate(x)) for x in zip(*batches, strict=True))
+        assert numbers == sorted([*range(2, 8)] * 2) and parsed == sorted([1, 2, 3] * 4), moment
+        if has_finished:
+            break
+    assert moment > 500

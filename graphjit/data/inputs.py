@@ -21,6 +21,7 @@ from graphjit.graph.shapes import compatible
 from graphjit.ops.callbacks import translated
 from graphjit.ops.context import HostContext
 
+_ANY_BYTES = "surrogateescape"  # what is not UTF-8 passes through unchanged
 _FILE_ERRORS: list[tuple[Any, type[errors.OpError]]] = [
     (FileNotFoundError, errors.NotFoundError),
     (PermissionError, errors.PermissionDeniedError),
@@ -60,24 +61,28 @@ def _checked(value: Any, dtype: np.dtype[Any], sizes: Any) -> Any:
 
 
 class Lines:
-    """As in TensorFlow, every carriage return is dropped, and a byte-order mark is kept."""
+    """Unlike TensorFlow, it takes every kind of line end, and drops a byte-order mark."""
 
     def __init__(self, ctx: HostContext, path: bytes, compression: bytes) -> None:
         self._ctx, self._path, self._compression = ctx, path, compression
         self._file: Any = None
+        self._lines: list[str] = []
 
     def read(self, most: int) -> Items:
         try:
             if self._file is None:
-                self._file = self._open()
+                self._file = io.TextIOWrapper(self._open(), "utf-8-sig", _ANY_BYTES)
                 weakref.finalize(self, self._file.close)
-            lines = [line.replace(b"\r", b"") for line in islice(self._file, most)]
+            if not self._lines:
+                self._lines += islice(self._file, most)
         except (OSError, ValueError, EOFError, zlib.error) as error:
             self._file = ()  # the next read goes on to the next file
             kind = next(kind for python, kind in _FILE_ERRORS if isinstance(error, python))
             name, cause = self._path.decode(errors="replace"), getattr(error, "strerror", None)
             raise self._ctx.error(f"cannot read {name!r}: {cause or error}", kind) from None
-        return [(line.removesuffix(b"\n"),) for line in lines if line]
+        lines = [(x.removesuffix("\n").encode(errors=_ANY_BYTES),) for x in self._lines[:most]]
+        del self._lines[:most]
+        return lines
 
     def _open(self) -> IO[bytes] | gzip.GzipFile:
         if self._compression == b"ZLIB":

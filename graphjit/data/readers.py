@@ -4,7 +4,9 @@ A reader gives *items*. Most often they are a list of elements, each a sequence 
 scalar for each tensor. But for as long as a pipeline only chooses among the rows of arrays, the
 items are an array of row numbers. These are worked on in bulk, and no data moves until the end.
 
-Readers are classes, not generators, so that they go on after an exception or Ctrl-C.
+Readers are classes, not generators, so that they go on after an exception or Ctrl-C. Python takes
+Ctrl-C only at a call or the end of a trip. So that it loses nothing, a reader keeps what it has
+read in a Waiting until the work on it is done, and makes no call once it has let go.
 """
 
 from __future__ import annotations
@@ -12,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from graphjit.ir import Array
 
 Element: TypeAlias = Sequence[Any]
 Items: TypeAlias = Any  # a list of elements, or an array of row numbers
+T = TypeVar("T")
 
 END: Items = ()
 _BYTES_AHEAD = 128 << 10  # rows are gathered this far ahead, and are then still in cache
@@ -76,12 +79,30 @@ def slices_of(arrays: Sequence[Array]) -> Source:
     return rows_of(Table([partial(x.take, axis=0) for x in arrays], row_bytes), len(arrays[0]))
 
 
-def read_exactly(reader: Reader, count: int) -> list[Element]:
-    """Fewer elements only at the end."""
-    elements: list[Element] = []
-    while len(elements) < count and (more := reader.read(count - len(elements))):
-        elements += more
-    return elements
+class Waiting:
+    """The items that have been read, but not yet dealt with."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self.items = reader, END
+
+    def peek(self, most: int) -> Items:
+        """As a read, but the items stay until they are dropped."""
+        if not len(self.items):
+            self.items = self._reader.read(most)
+        return self.items[:most]
+
+    def drop(self, count: int) -> None:
+        self.items = self.items[count:]
+
+    def apply(self, function: Callable[[Element], T]) -> T:
+        """`function` of the first element, which an error uses up too, but Ctrl-C does not."""
+        try:
+            result = function(self.items[0])
+        except Exception:
+            self.drop(1)
+            raise
+        self.drop(1)
+        return result
 
 
 class Counting:
@@ -89,21 +110,25 @@ class Counting:
         self._next, self._count = 0, count
 
     def read(self, most: int) -> Items:
-        first, self._next = self._next, min(self._next + most, self._count)
-        return np.arange(first, self._next, dtype=np.int64)
+        numbers = np.arange(self._next, min(self._next + most, self._count), dtype=np.int64)
+        self._next += numbers.size
+        return numbers
 
 
 class Gathering:
     """Turns row numbers into elements."""
 
     def __init__(self, numbers: Reader, table: Table) -> None:
-        self._numbers, self._columns = numbers, table.columns
+        self._numbers, self._columns = Waiting(numbers), table.columns
         self._ahead = max(min(_BYTES_AHEAD // (table.item_bytes or 1), _ITEMS_AHEAD), 1)
         self._ready: list[Element] = []
 
     def read(self, most: int) -> Items:
-        if not self._ready and len(numbers := self._numbers.read(self._ahead)):
-            self._ready = list(zip(*[column(numbers) for column in self._columns], strict=True))
+        if not self._ready and len(numbers := self._numbers.peek(self._ahead)):
+            columns = [column(numbers) for column in self._columns]
+            ready: list[Element] = list(zip(*columns, strict=True))
+            self._numbers.drop(len(numbers))
+            self._ready = ready
         elements = self._ready[:most]
         del self._ready[:most]
         return elements
@@ -113,19 +138,21 @@ class RowBatches:
     """Groups row numbers. It reads on from a short answer only to finish its first batch."""
 
     def __init__(self, numbers: Reader, size: int, drop_remainder: bool) -> None:
-        self._numbers, self._size, self._drop_remainder = numbers, size, drop_remainder
-        self._rest = END
+        self._numbers, self._size, self._drop_remainder = Waiting(numbers), size, drop_remainder
+        self._begun: Array = np.empty(0, np.int64)
 
     def read(self, most: int) -> Items:
-        size = self._size
-        numbers = self._rest if len(self._rest) else self._numbers.read(most * size)
-        while 0 < len(numbers) < size and len(more := self._numbers.read(size - len(numbers))):
-            numbers = np.concatenate([numbers, more])
-        if whole := min(len(numbers) // size, most) * size:
-            self._rest = numbers[whole:]
-            return numbers[:whole].reshape(-1, size)
-        self._rest = END
-        return END if self._drop_remainder or not len(numbers) else numbers[None]
+        size, waiting = self._size, self._numbers
+        if not len(self._begun) and (count := len(waiting.peek(most * size)) // size):
+            batches = waiting.items[: count * size].reshape(count, size)
+            waiting.drop(count * size)
+            return batches
+        while len(self._begun) < size and len(more := waiting.peek(size - len(self._begun))):
+            begun = np.concatenate([self._begun, more])
+            waiting.drop(len(more))
+            self._begun = begun
+        batch, self._begun = self._begun, self._begun[:0]
+        return batch[None] if batch.size >= (size if self._drop_remainder else 1) else END
 
 
 class Batches:
@@ -136,22 +163,35 @@ class Batches:
     ) -> None:
         self._elements, self._size, self._joins = elements, size, joins
         self._least = size if drop_remainder else 1
+        self._begun: list[Element] = []
 
     def read(self, most: int) -> Items:
-        elements = read_exactly(self._elements, self._size)
-        if len(elements) < self._least:
+        try:
+            batches = self._finish()
+        except Exception:
+            self._begun = []
+            raise
+        self._begun = []
+        return batches
+
+    def _finish(self) -> Items:
+        begun = self._begun
+        while len(begun) < self._size and (more := self._elements.read(self._size - len(begun))):
+            begun += more
+        if len(begun) < self._least:
             return END
-        columns = zip(*elements, strict=True)
+        columns = zip(*begun, strict=True)
         return [[join(values) for join, values in zip(self._joins, columns, strict=True)]]
 
 
 class Taking:
     def __init__(self, items: Reader, count: int) -> None:
-        self._items, self._left = items, count
+        self._items, self._left = Waiting(items), count
 
     def read(self, most: int) -> Items:
-        items = self._items.read(min(most, self._left)) if self._left else END
-        self._left -= len(items)
+        items = self._items.peek(min(most, self._left)) if self._left else END
+        self._items.drop(count := len(items))
+        self._left -= count
         return items
 
 
@@ -159,16 +199,18 @@ class Skipping:
     """Skips `count` items at the start, and `gap` after each one that it gives."""
 
     def __init__(self, items: Reader, count: int, gap: int = 0) -> None:
-        self._items, self._left, self._gap = items, count, gap
+        self._items, self._left, self._gap = Waiting(items), count, gap
 
     def read(self, most: int) -> Items:
         while self._left:
-            if not (skipped := len(self._items.read(min(self._left, _SKIPPED_AT_ONCE)))):
+            if not (skipped := len(self._items.peek(min(self._left, _SKIPPED_AT_ONCE)))):
                 return END
+            self._items.drop(skipped)
             self._left -= skipped
         stride = self._gap + 1
-        items = self._items.read((most - 1) * stride + 1)
-        self._left = -len(items) % stride
+        items = self._items.peek((most - 1) * stride + 1)
+        self._items.drop(count := len(items))
+        self._left = -count % stride
         return items[::stride]
 
 
@@ -177,31 +219,31 @@ class Repeating:
 
     def __init__(self, source: Source, count: int) -> None:
         self._open, self._left = source.open, count
-        self._pass: Reader | None = None
+        self._pass: Waiting | None = None
+        self._is_fresh = False  # the pass has given nothing yet
 
     def read(self, most: int) -> Items:
-        if self._pass and len(items := self._pass.read(most)):
-            return items
-        while self._left:
-            self._pass, self._left = self._open(), self._left - 1
-            if len(items := self._pass.read(most)):
-                return items
-            self._left = max(self._left, 0)
-        return END
+        while not (self._pass and len(items := self._pass.peek(most))):
+            if not self._left or (self._is_fresh and self._left < 0):
+                return END
+            self._pass, self._left, self._is_fresh = Waiting(self._open()), self._left - 1, True
+        self._pass.drop(len(items))
+        self._is_fresh = False
+        return items
 
 
 class Flattening:
     """Reads in turn the source that `expand` gives for each element."""
 
     def __init__(self, elements: Reader, expand: Callable[[Element], Source]) -> None:
-        self._elements, self._expand = elements, expand
+        self._elements, self._expand = Waiting(elements), expand
         self._inner: Reader | None = None
 
     def read(self, most: int) -> Items:
         while not (self._inner and (items := self._inner.read(most))):
-            if not (outer := self._elements.read(1)):
+            if not self._elements.peek(1):
                 return END
-            self._inner = self._expand(outer[0]).elements().open()
+            self._inner = self._elements.apply(lambda x: self._expand(x).elements().open())
         return items
 
 
@@ -210,28 +252,26 @@ class Listing:
         self._elements, self._next = elements, 0
 
     def read(self, most: int) -> Items:
-        elements = self._elements[self._next : self._next + most]
-        self._next += len(elements)
-        return elements
+        first, self._next = self._next, min(self._next + most, len(self._elements))
+        return self._elements[first : self._next]
 
 
 class Mapping:
     """One element at a time, so that the function's effects and errors come when TF's do."""
 
     def __init__(self, elements: Reader, function: Callable[[Element], Element]) -> None:
-        self._elements, self._function = elements, function
+        self._elements, self._function = Waiting(elements), function
 
     def read(self, most: int) -> Items:
-        elements = self._elements.read(1)
-        return [self._function(elements[0])] if elements else END
+        return [self._elements.apply(self._function)] if self._elements.peek(1) else END
 
 
 class Filtering:
     def __init__(self, elements: Reader, keeps: Callable[[Element], Any]) -> None:
-        self._elements, self._keeps = elements, keeps
+        self._elements, self._keeps = Waiting(elements), keeps
 
     def read(self, most: int) -> Items:
-        while (elements := self._elements.read(1)) and not self._keeps(elements[0]):
+        while (elements := self._elements.peek(1)) and not self._elements.apply(self._keeps):
             pass
         return elements
 
@@ -239,14 +279,19 @@ class Filtering:
 class Zipping:
     def __init__(self, sources: Sequence[Source]) -> None:
         self._readers = [source.elements().open() for source in sources]
+        self._begun: list[Element] = []
 
     def read(self, most: int) -> Items:
-        joined: list[Any] = []
-        for reader in self._readers:
-            if not (elements := reader.read(1)):
-                self._readers = [reader]
+        for reader in self._readers[len(self._begun) :]:
+            try:
+                elements = reader.read(1)
+            except Exception:
+                self._begun = []
+                raise
+            if not elements:
                 return END
-            joined += elements[0]
+            self._begun += elements
+        joined, self._begun = [value for element in self._begun for value in element], []
         return [joined]
 
 
@@ -263,12 +308,13 @@ class Cache:
 
 class _Recording:
     def __init__(self, items: Reader, cache: Cache) -> None:
-        self._items, self._cache = items, cache
+        self._items, self._cache = Waiting(items), cache
         self._runs: list[Items] = []
 
     def read(self, most: int) -> Items:
-        if len(items := self._items.read(most)):
-            self._runs.append(items)
+        if count := len(items := self._items.peek(most)):
+            self._items.drop(count)
+            self._runs += [items]
         else:
             self._cache.runs = self._runs
         return items
@@ -276,9 +322,9 @@ class _Recording:
 
 class _Replaying:
     def __init__(self, runs: Sequence[Items]) -> None:
-        self._runs, self._rest = iter(runs), END
+        self._runs, self._rest = Listing(runs), END
 
     def read(self, most: int) -> Items:
-        run = self._rest if len(self._rest) else next(self._runs, END)
+        run = self._rest if len(self._rest) else (self._runs.read(1) or [END])[0]
         self._rest = run[most:]
         return run[:most]

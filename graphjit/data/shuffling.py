@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from graphjit.data.readers import END, Items, Reader, Source
+from graphjit.data.readers import END, Items, Reader, Source, Waiting
 from graphjit.ir import Array
 from graphjit.ir.philox import philox
 
@@ -44,28 +44,31 @@ class Shuffling:
     def __init__(self, items: Reader, window: int, seeds: Seeds, holds_numbers: bool) -> None:
         from graphjit.runtime.batches import deal  # it imports LLVM
 
-        self._items: Reader | None = items
+        self._items: Waiting | None = Waiting(items)
         self._window, self._seeds, self._deal = window, seeds, deal
         self._pool: Array = np.empty(0, np.int64 if holds_numbers else object)
         self._start = self._end = self._draws = 0
 
     def read(self, most: int) -> Items:
         while self._items and (lacking := self._window + most - 1 - self._end + self._start) > 0:
-            if len(items := self._items.read(lacking)):
-                self._add(items)
+            if count := len(items := self._items.peek(lacking)):
+                self._append(items)
+                self._items.drop(count)
+                self._end += count
             else:
                 self._items = None
         waiting = self._pool[self._start : self._end]
         if not (count := min(most, len(waiting))):
             return END
         self._deal(waiting, count, self._window, self._draws, *self._seeds)
+        dealt = waiting[:count]
+        if waiting.dtype == object:
+            dealt, waiting[:count] = dealt.tolist(), None
         self._start, self._draws = self._start + count, self._draws + count
-        if waiting.dtype != object:
-            return waiting[:count]
-        elements, waiting[:count] = waiting[:count].tolist(), None
-        return elements
+        return dealt
 
-    def _add(self, items: Items) -> None:
+    def _append(self, items: Items) -> None:
+        """Copies `items` to just beyond the end."""
         count, waiting = len(items), self._pool[self._start : self._end]
         if self._end + count > len(self._pool):
             pool = np.empty(2 * len(waiting) + count, waiting.dtype)
@@ -73,4 +76,3 @@ class Shuffling:
             self._pool, self._start, self._end = pool, 0, len(waiting)
         new = np.fromiter(items, object, count) if waiting.dtype == object else items
         self._pool[self._end : self._end + count] = new
-        self._end += count
