@@ -48,9 +48,9 @@ def python_loop(tf: Any, sess: Any, size: int) -> Training:
     step, (inputs, targets) = regression(tf, x, y), examples()
 
     def train() -> Any:
-        generator, losses = np.random.default_rng(SEED), []
+        orders, losses = tf.data.epoch_orders(ROWS, SEED), []
         for _ in range(EPOCHS):
-            order = generator.permutation(ROWS)
+            order = next(orders)
             for start in range(0, ROWS, size):
                 rows = order[start : start + size]
                 losses.append(sess.run(step, {x: inputs[rows], y: targets[rows]})[0])

@@ -25,9 +25,9 @@ def sess():
 
 def python_loop(sess, fetches, arrays, whole, size, epochs, seed):
     """The loop that docs/data.md promises."""
-    generator, steps = np.random.default_rng(seed), []
+    orders, steps = tf.data.epoch_orders(ROWS, seed), []
     for _ in range(epochs):
-        order = np.arange(ROWS) if seed is None else generator.permutation(ROWS)
+        order = np.arange(ROWS) if seed is None else next(orders)
         for start in range(0, ROWS, size):
             rows = order[start : start + size]
             steps.append(sess.run(fetches, whole | {x: v[rows] for x, v in arrays.items()}))
@@ -67,15 +67,21 @@ def test_rows_of_every_width_arrive_whole(sess):
     for width in (0, 1, 3, 4, 7, 8, 13, 16, 17, 32, 33, 64, 65):
         rows = np.random.default_rng(width).integers(255, size=(ROWS, width), dtype=np.uint8)
         found = sess.run_batches(y, {x: rows}, 5, seed=4)
-        np.testing.assert_array_equal(found, rows[np.random.default_rng(4).permutation(ROWS)] + 1)
+        np.testing.assert_array_equal(found, rows[next(tf.data.epoch_orders(ROWS, 4))] + 1)
 
 
 def test_many_epochs_keep_to_the_documented_order(sess):
-    x, generator = tf.placeholder(tf.int32, [None]), np.random.default_rng(5)
+    x, orders = tf.placeholder(tf.int32, [None]), tf.data.epoch_orders(5000, 5)
     found = sess.run_batches(x * 1, {x: np.arange(5000)}, 7, epochs=9, seed=5)
-    np.testing.assert_array_equal(
-        found.reshape(9, -1), [generator.permutation(5000) for _ in range(9)]
-    )
+    np.testing.assert_array_equal(found.reshape(9, -1), [next(orders) for _ in range(9)])
+
+
+def test_every_order_is_equally_likely():
+    orders = tf.data.epoch_orders(4, seed=0)
+    seen, counts = np.unique([next(orders) for _ in range(12_000)], axis=0, return_counts=True)
+    np.testing.assert_array_equal(np.sort(seen), [range(4)] * 24)
+    assert np.sum((counts - 500) ** 2 / 500) < 50  # the 99.9th centile of chi-squared
+    assert [next(tf.data.epoch_orders(rows)).tolist() for rows in (0, 1)] == [[], [0]]
 
 
 def test_python_makes_no_call_for_each_step(sess, monkeypatch):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from graphjit.data.dataset import Dataset as Dataset
 from graphjit.data.dataset import TextLineDataset as TextLineDataset
 from graphjit.data.iterators import Iterator as Iterator
+from graphjit.session.batches import epoch_orders as epoch_orders
 
 AUTOTUNE = -1
 experimental = SimpleNamespace(AUTOTUNE=AUTOTUNE)

@@ -32,24 +32,28 @@ def deal(pool: Array, count: int, window: int, draw: int, key: int, stream: int)
     _native("deal", "shuffle", 7)(pool.ctypes.data, len(pool), count, window, draw, key, stream)
 
 
+def permutations(rows: int, count: int, generator: np.random.Generator) -> Array:
+    """`count` orders of `rows` rows. Each takes one word from `generator`."""
+    orders, seeds = np.empty((count, rows), np.int64), generator.bit_generator.random_raw(count)
+    _native("permute_rows", "shuffle", 4)(orders.ctypes.data, count, rows, seeds.ctypes.data)
+    return orders
+
+
 class StepTable:
     """What can be read from the table behind a native step."""
 
     def __init__(self, step: Step) -> None:
         self._step = step  # it owns all that the words point at
         self.words: Array = step.__self__[0]  # type: ignore[attr-defined]
-        feeds, outputs = self.words[[at.FEED_COUNT, at.OUTPUT_COUNT]]
-        records = self._part(at.FEEDS, (feeds + outputs) * at.ARRAY_WORDS)
-        records = records.reshape(-1, at.ARRAY_WORDS)
-        self.pinned: list[bool] = (records[:feeds, at.PINNED] != 0).tolist()
+        words = self.words[: self.words[at.TASKS]].tolist()
+        feeds, outputs = words[at.FEED_COUNT], words[at.OUTPUT_COUNT]
+        starts = (words[at.FEEDS] + n * at.ARRAY_WORDS for n in range(feeds + outputs))
+        records = [words[start : start + at.ARRAY_WORDS] for start in starts]
+        self.pinned = [bool(record[at.PINNED]) for record in records[:feeds]]
         self.shapes: list[Shape] = [
-            tuple(self.words[start : start + rank].tolist())
-            for rank, start in records[feeds:, [at.RANK, at.EXTENTS]]
+            tuple(words[record[at.EXTENTS] :][: record[at.RANK]]) for record in records[feeds:]
         ]
-        self.results: list[int] = self._part(at.RESULTS, self.words[at.RESULT_COUNT]).tolist()
-
-    def _part(self, field: int, length: int) -> Array:
-        return self.words[self.words[field] :][:length]
+        self.results: list[int] = words[words[at.RESULTS] :][: words[at.RESULT_COUNT]]
 
 
 class BatchLoop:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
@@ -55,7 +56,8 @@ class Batches:
         self.rows = len(self.arrays[self.sliced[0]])
         self.size = min(size, self.rows or 1)
         self.steps = -(-self.rows // self.size)  # in an epoch
-        for step in {0, self.steps - 1} if self.steps else ():
+        last = self.steps - 1 if self.rows % self.size else 0
+        for step in {0, last} if self.steps else ():
             for tensor, array in zip(fed, self.of_step(None, step), strict=True):
                 check_shape(tensor, array)
 
@@ -72,10 +74,20 @@ class Batches:
         if generator is None:
             yield None, epochs * self.steps
             return
+        from graphjit.runtime.batches import permutations  # it imports the compiler
+
         at_once = max(_ROWS_AT_ONCE // (self.rows or 1), 1)
         for first in range(0, epochs, at_once):
-            order = np.tile(np.arange(self.rows, dtype=np.int64), (min(at_once, epochs - first), 1))
-            yield generator.permuted(order, axis=1, out=order), len(order) * self.steps
+            order = permutations(self.rows, min(at_once, epochs - first), generator)
+            yield order, len(order) * self.steps
+
+
+def epoch_orders(rows: int, seed: Any = None) -> Iterator[ir.Array]:
+    """The order in which `Session.run_batches` takes that many rows, for each epoch in turn."""
+    from graphjit.runtime.batches import permutations
+
+    rows, generator = _count(rows, "rows", least=0), np.random.default_rng(seed)
+    return (permutations(rows, 1, generator)[0] for _ in itertools.count())
 
 
 def _count(value: Any, name: str, least: int) -> int:
@@ -162,13 +174,16 @@ def _native_loop(
         return None
     programs_made = shared.programs_made
     first = plan.native_step(keys, batches.of_step(None, 0))
-    last = first and plan.native_step(keys, batches.of_step(None, batches.steps - 1))
+    last = first
+    if first and batches.rows % batches.size:
+        last = plan.native_step(keys, batches.of_step(None, batches.steps - 1))
     shared.misses += shared.programs_made - programs_made
     if first is None or last is None:
         return None
     from graphjit.runtime.batches import BatchLoop, StepTable  # it imports the compiler
 
-    full, ragged = StepTable(first), StepTable(last)
+    full = StepTable(first)
+    ragged = full if last is first else StepTable(last)
     if any(full.pinned[n] or ragged.pinned[n] for n in batches.sliced):
         return None
     outputs = {}

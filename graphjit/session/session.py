@@ -163,10 +163,9 @@ class Session:
     ) -> Any:
         """Runs `fetches` on each batch of the fed arrays, and gathers their values over the steps.
 
-        Each epoch takes the rows in the order of the next `permutation` of
-        `np.random.default_rng(seed)`. Scalars, and arrays that fill a placeholder of fixed
-        length, go to every step whole. A result whose first dimension is None is joined along
-        it; any other gains an axis for the steps. docs/data.md has the details.
+        `tf.data.epoch_orders(rows, seed)` gives the order of each epoch. Scalars, and arrays that
+        fill a placeholder of fixed length, go to every step whole. A result whose first dimension
+        is None is joined along it; any other gains an axis for the steps. docs/data.md has more.
         """
         from graphjit.session.batches import Batches, run_batches
 
