@@ -177,3 +177,27 @@ def test_a_changing_rank_has_no_gradient(sess):
     assert sess.run(y).shape == (1, 1, 1)
     with pytest.raises(tf.errors.UnimplementedError, match=r"rank of .* changes"):
         sess.run(tf.gradients(y, x))
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_check_that_fails_late_in_a_loop_is_soon_explained(sess, nested):
+    """To interpret these trips, each with a copy of the array, would take many minutes."""
+
+    def total(i):
+        def write(j, array):
+            return array.write(j, tf.gather(table, j + i))
+
+        return tf.reduce_sum(count_to(n, write, tf.TensorArray(tf.float32, n)).stack())
+
+    table = tf.placeholder(tf.float32, [None])
+    n = tf.size(table) - 1
+    y = count_to(3, lambda i, s: s + total(i), 0.0) if nested else total(2)
+    for size in (3, 500_000):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"= {size} is not in"):
+            sess.run(y, {table: np.ones(size)}, tf.RunOptions(timeout_in_ms=60_000))
+
+
+def test_an_interpreted_loop_keeps_to_its_time_limit(sess, monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        sess.run(count_to(10**9, lambda i, x: x + 1, 0), options=tf.RunOptions(timeout_in_ms=20))

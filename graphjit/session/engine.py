@@ -1,4 +1,4 @@
-"""Chooses between the compiler and the interpreter, and runs programs on the latter.
+"""Chooses between the compiler and the interpreter.
 
 The choice follows from the graph alone, never from timing or from what is cached, so a script
 gives the same bits every time.
@@ -60,7 +60,7 @@ def work_of(node: ir.Node) -> int:
     if node.primitive in (*_COPYING, prim.view):
         return 0
     if node.primitive is prim.loop:
-        return _ONCE[1] + 1  # there is no telling, and only a compiled one can be interrupted
+        return _ONCE[1] + 1  # there is no telling
     size = ir.first_value(node.size)
     if node.primitive is prim.elementwise:
         return size * FUNCTIONS[node.params["function"]].cost

@@ -200,7 +200,7 @@ def _interpret(
 ) -> Any:
     program, inputs = lowered.program, [array for array in arrays if array is not None]
     with shared.resources.writing() if state or lowered.replaced else nullcontext():
-        outputs, updates = ir.interpret(program, inputs, state, sizes)
+        outputs, updates = ir.interpret(program, inputs, state, sizes, _within_deadline)
         results = [None if i is None else owned(outputs[i]) for i in lowered.results]
         if updates or lowered.replaced:
             keys = {node: key for node, (key, _) in zip(program.state, lowered.state, strict=True)}
@@ -208,6 +208,11 @@ def _interpret(
             changes.update(zip(reversed(lowered.replaced), reversed(outputs), strict=False))
             shared.store.commit(changes)
     return results[0] if single else results
+
+
+def _within_deadline(body: ir.Program, state: list[Any], operands: Sequence[Any]) -> list[Any]:
+    deadlines.check()
+    return state
 
 
 def owned(array: ir.Array) -> Any:
