@@ -1,24 +1,20 @@
 """A JIT compiler for TensorFlow 1 graphs."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from graphjit import bitwise as bitwise
 from graphjit import debugging as debugging
-from graphjit import compat as compat
 from graphjit import dtypes as dtypes
 from graphjit import errors as errors
 from graphjit import initializers as initializers
-from graphjit import layers as layers
 from graphjit import linalg as linalg
-from graphjit import losses as losses
 from graphjit import manip as manip
 from graphjit import math as math
-from graphjit import metrics as metrics
 from graphjit import nn as nn
 from graphjit import random as random
 from graphjit import sparse as sparse
 from graphjit import strings as strings
-from graphjit import train as train
 from graphjit.alias import *
-from graphjit.eager import *
 from graphjit.errors import OpError as OpError
 from graphjit.graph import nest as nest
 from graphjit.graph.defaults import *
@@ -41,6 +37,7 @@ from graphjit.ops.iteration import *
 from graphjit.ops.linalg import *
 from graphjit.ops.math import *
 from graphjit.ops.nn.patches import *
+from graphjit.ops.printing import *
 from graphjit.ops.random import *
 from graphjit.ops.slices import *
 from graphjit.ops.sparse import *
@@ -52,19 +49,37 @@ from graphjit.ops.tensor_arrays import *
 from graphjit.ops.variable_scopes import *
 from graphjit.ops.variables import *
 from graphjit.session.config import *
-from graphjit.session.session import *
+
+if _TYPE_CHECKING:
+    from graphjit import layers as layers
+    from graphjit import losses as losses
+    from graphjit import metrics as metrics
+    from graphjit import train as train
+    from graphjit.eager import *
+    from graphjit.session.session import *
 
 __version__ = "0.1.0"
 
 __getattr__, __dir__ = _on_first_use(
     globals(),
     {
+        "compat": "=compat",
         "data": "=data",
+        "eager": "GradientTape Module TensorSpec disable_eager_execution "
+        "disable_resource_variables disable_v2_behavior disable_v2_tensorshape "
+        "enable_eager_execution enable_resource_variables enable_v2_behavior "
+        "enable_v2_tensorshape executing_eagerly executing_eagerly_outside_functions function "
+        "py_function",
         "formats.freezing": "=graph_util import_graph_def",
         "formats.messages": "AttrValue Event GraphDef HistogramProto LogMessage MetaGraphDef "
         "NameAttrList NodeDef SessionLog Summary SummaryMetadata",
         "formats.tensors": "make_ndarray make_tensor_proto",
         "io": "=io",
+        "layers": "=layers",
+        "losses": "=losses",
+        "metrics": "=metrics",
+        "session.session": "InteractiveSession Session",
         "summary": "=summary",
+        "train": "=train",
     },
 )

@@ -25,15 +25,23 @@ def alias_tensorflow() -> None:
     vars(version)["VERSION"] = TENSORFLOW_VERSION
     vars(package).update(__version__=version.VERSION, VERSION=version.VERSION, version=version)
     sys.modules["tensorflow"] = package
-    if not any(isinstance(finder, _Aliases) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Aliases())
+    import_attributes_of("tensorflow")
+
+
+def import_attributes_of(package: str) -> None:
+    """Lets `import package.X` find the module that is its attribute X, wherever that lives."""
+    _aliases.prefixes += (f"{package}.",)
+    if _aliases not in sys.meta_path:
+        sys.meta_path.insert(0, _aliases)
 
 
 class _Aliases:
-    """Finds and loads `tensorflow.X`. Both names give one module, so none runs twice."""
+    """Finds and loads modules under a second name. Both give one module, so none runs twice."""
+
+    prefixes: tuple[str, ...] = ()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not name.startswith("tensorflow."):
+        if not name.startswith(self.prefixes):
             return None
         loader: Any = self
         module = _counterpart(name)
@@ -47,11 +55,16 @@ class _Aliases:
         sys.modules[blank.__name__] = blank.__spec__.loader_state
 
 
+_aliases = _Aliases()
+
+
 def _counterpart(name: str) -> ModuleType | None:
     parent, _, last = name.rpartition(".")
     attribute = getattr(importlib.import_module(parent), last, None)
     if isinstance(attribute, ModuleType):  # perhaps one that lives elsewhere, as `tf.dtypes` does
         return attribute
+    if not name.startswith("tensorflow."):
+        return None
     ours = name.replace("tensorflow", "graphjit", 1)
     try:
         return importlib.import_module(ours)

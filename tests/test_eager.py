@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import traceback
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 
 import graphjit
 import graphjit.compat.v2 as tf
-from graphjit.eager import execution, kernels
+from graphjit.eager import execution, kernels, modes
 
 pytestmark = pytest.mark.usefixtures("eager_mode")
 LARGE = (300, 40)  # a read of a variable this large borrows its storage
@@ -242,3 +243,76 @@ def test_graphs_and_eager_values_do_not_mix_by_accident():
         assert sess.run(c + 1) == 3
         with pytest.raises(RuntimeError, match="is eager"):
             v + 1
+
+
+def test_rare_namespaces_load_on_first_use():
+    assert python(
+        "import sys, graphjit as tf\n"
+        "rare = 'compat data eager formats layers metrics session.session train'.split()\n"
+        "print(any(f'graphjit.{name}' in sys.modules for name in rare))\n"
+        "from graphjit.compat.v1.nn.rnn_cell import GRUCell\n"
+        "import graphjit.compat.v2.data as data\n"
+        "print(GRUCell is tf.nn.rnn_cell.GRUCell, data is tf.data)"
+    ) == ["False", "True", "True"]
+    assert set(modes.__all__) <= set(dir(graphjit))
+
+
+INTERRUPTED_STEPS = """
+import signal, numpy as np, graphjit as tf
+tf.enable_eager_execution()
+table, weight, steps = tf.Variable(tf.zeros([4, 2])), tf.Variable(0.0), tf.Variable(0)
+pairs = [(tf.IndexedSlices(-tf.ones([2, 2]), tf.constant([1, 1])), table), (-tf.ones([]), weight)]
+optimizer = tf.train.MomentumOptimizer(1.0, 0.0)
+optimizer.apply_gradients(pairs, steps)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for delay in np.linspace(0.001, 0.003, 100):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, delay)
+        for _ in range(1000):
+            optimizer.apply_gradients(pairs, steps)
+    except KeyboardInterrupt:
+        print(table.numpy()[1, 0] / 2 == float(weight) == int(steps))
+"""
+
+
+def test_ctrl_c_never_splits_a_step_that_runs_op_by_op():
+    assert set(python(INTERRUPTED_STEPS)) == {"True"}
+
+
+def test_a_failed_step_changes_no_variable():
+    first, second, optimizer = tf.Variable(1.0), tf.Variable([1.0]), graphjit.train.AdamOptimizer()
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        optimizer.apply_gradients([(tf.ones([]), first), (tf.ones([2]), second)])
+    assert [float(first), float(optimizer.get_slot(first, "m"))] == [1, 0]
+
+
+def _embedding_step(optimizer):
+    return lambda v: optimizer.minimize(lambda: tf.gather(v, [3, 5, 3]), var_list=[v])
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda v: v.scatter_add(tf.IndexedSlices(tf.ones([2, 4]), tf.constant([3, 3]))),
+        lambda v: v.scatter_nd_update([[3, 0]], [1.0]),
+        lambda v: v[3].assign(tf.ones([4])),
+        _embedding_step(graphjit.train.GradientDescentOptimizer(0.1)),
+        _embedding_step(graphjit.train.AdagradOptimizer(0.1)),
+    ],
+)
+def test_a_partial_update_copies_no_more_than_its_rows(update):
+    v = tf.Variable(np.zeros((100_000, 4), "f"))
+    update(v)
+    tracemalloc.start()
+    update(v)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000
+    assert v.numpy()[3, 0] != 0
+
+
+def test_py_function_in_a_graph():
+    with tf.Graph().as_default(), graphjit.Session() as sess:
+        x = graphjit.placeholder(tf.float32)
+        y = tf.py_function(lambda x: x * x if x > 0 else -x, [x], tf.float32)
+        assert sess.run([y, *tf.gradients(y, x)], {x: 3}) == [9, 6]

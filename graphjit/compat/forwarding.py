@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
 
+from graphjit.alias import import_attributes_of
+
 
 def forward(name: str, source: ModuleType, hidden: Collection[str] = ()) -> None:
     """Gives the module called `name` every public name of `source` that it does not define."""
@@ -28,9 +30,7 @@ def forward(name: str, source: ModuleType, hidden: Collection[str] = ()) -> None
 
     vars(module).update(__getattr__=missing, __dir__=names)
     vars(module).setdefault("__path__", [])  # so that its namespaces can be imported too
-    for each, value in vars(source).items():
-        if isinstance(value, ModuleType) and each not in hidden and not each.startswith("_"):
-            sys.modules.setdefault(f"{name}.{each}", vars(module).get(each, value))
+    import_attributes_of(name)
 
 
 def namespace(name: str, source: ModuleType | None = None, /, **members: Any) -> ModuleType:

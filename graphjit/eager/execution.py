@@ -61,8 +61,8 @@ class EagerGraph(Graph):
                 break
         key: Hashable = (definition, *[x.kind for x in inputs], *attrs.items())
         try:
-            kernel = _kernels[key]
-        except (KeyError, TypeError):
+            kernel = _kernels.get(key)
+        except TypeError:  # an attr is a list
             kernel = None
         if type(kernel) is not Kernel:
             kernel = _kernel_for(definition, inputs, attrs, key if kernel else None)
@@ -77,9 +77,10 @@ class EagerGraph(Graph):
             raise ResourceExhaustedError(None, None, f"Out of memory: {error}") from None
         if kernel.shares and any([x.borrowed for x in inputs]):
             results = [result.copy() for result in results]
-        if kernel.writes:
-            for position, value in zip(kernel.writes, results[len(kernel.outputs) :], strict=True):
-                inputs[position].write(value)
+        if kernel.write:
+            _quiet.copy().run(kernel.write, inputs, *results[len(kernel.outputs) :])
+            if not kernel.outputs:
+                return [inputs[0]]
         pairs = zip(results, kernel.outputs, strict=False)
         outputs: list[Tensor] = [EagerTensor(array, *kind) for array, kind in pairs]
         if self.scopes.observers:

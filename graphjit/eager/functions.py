@@ -14,6 +14,7 @@ from graphjit.eager import conversion
 from graphjit.eager.order import ProgramOrder
 from graphjit.eager.signatures import TensorSpec, is_tensor_like, key_of, map_leaves, packer
 from graphjit.eager.traces import Subgraph, TraceGraph
+from graphjit.errors import InaccessibleTensorError
 from graphjit.graph import nest
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Operation, Tensor
@@ -67,18 +68,16 @@ class Function:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         graph: Any = get_default_graph()
+        if kwargs or len(args) != self._arity:
+            args, kwargs = self._in_full(args, kwargs)
         if self.input_signature is not None:
-            args, kwargs = self._fitted(args, kwargs, TensorSpec.convert)
+            args = self._fitted(args, TensorSpec.convert)
         if not graph.eager:
             return self._in_line(args, kwargs)
         if Function.run_eagerly:
             return self._target()(*args, **kwargs)
         tensors: list[Any] = []
-        key: Any = tuple([key_of(argument, tensors) for argument in args])
-        if self.input_signature is not None:
-            key = key[len(self.input_signature) :]
-        if kwargs:
-            key = key, key_of(kwargs, tensors)
+        key = self._key(args, kwargs, tensors)
         trace = self._traces.get(key) or self._trace_for(key, (args, kwargs), tensors)
         return trace.pack(iter(trace.body.call(graph, tensors)))
 
@@ -94,15 +93,12 @@ class Function:
         """The trace for these arguments, where a TensorSpec may stand for a tensor."""
         if not get_default_graph().eager:
             raise NotImplementedError("get_concrete_function needs eager mode")
-        if self.input_signature is None:
-            key: Any = tuple([key_of(argument, []) for argument in args])
-        else:
-            if args or kwargs:
-                args, kwargs = self._fitted(args, kwargs, lambda spec, value: spec)
-            args = (*self.input_signature, *args[len(self.input_signature) :])
-            key = tuple([key_of(argument, []) for argument in args[len(self.input_signature) :]])
-        if kwargs:
-            key = key, key_of(kwargs, [])
+        if self.input_signature is not None and not (args or kwargs):
+            args = self.input_signature
+        args, kwargs = self._in_full(args, kwargs)
+        if self.input_signature is not None:
+            args = self._fitted(args, lambda spec, value: spec)
+        key = self._key(args, kwargs, [])
         return self._traces.get(key) or self._trace_for(key, (args, kwargs), None)
 
     def experimental_get_tracing_count(self) -> int:
@@ -113,20 +109,43 @@ class Function:
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
-        return inspect.signature(self._target())
+        """A decorator may take other arguments than what it wraps, unless specs describe both."""
+        try:
+            return inspect.signature(self._target(), follow_wrapped=bool(self.input_signature))
+        except ValueError:  # some builtins have none
+            return inspect.signature(lambda *args, **kwargs: None)
 
-    def _fitted(self, args: Any, kwargs: Any, fit: Callable[[TensorSpec, Any], Any]) -> Arguments:
+    @functools.cached_property
+    def _arity(self) -> int | None:
+        """How many positional arguments a call has if it leaves out none."""
+        parameters = self._signature.parameters.values()
+        if any(x.kind is x.KEYWORD_ONLY for x in parameters):
+            return None
+        return sum(x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters)
+
+    def _in_full(self, args: Any, kwargs: Any) -> Arguments:
+        """The one spelling of a call: with the defaults, and by position wherever possible."""
+        if not kwargs and self._arity is not None and len(args) >= self._arity:
+            return args, kwargs
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
+
+    def _fitted(self, args: Any, fit: Callable[[TensorSpec, Any], Any]) -> tuple[Any, ...]:
         """The arguments, of which the first have been through `fit` with their specs."""
         specs: Any = self.input_signature
-        if kwargs or len(args) != len(specs):
-            bound = self._signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            args, kwargs = bound.args, bound.kwargs
         if len(args) < len(specs):
             raise TypeError(
                 f"The input_signature has {len(specs)} items, for {len(args)} arguments"
             )
-        return (*_fit(specs, args[: len(specs)], fit), *args[len(specs) :]), kwargs
+        return (*_fit(specs, args[: len(specs)], fit), *args[len(specs) :])
+
+    def _key(self, args: Any, kwargs: Any, tensors: list[Any]) -> Hashable:
+        """What the trace for a call depends on. The call's tensors join `tensors`."""
+        key = tuple([key_of(argument, tensors) for argument in args])
+        if self.input_signature is not None:
+            key = key[len(self.input_signature) :]
+        return (key, key_of(kwargs, tensors)) if kwargs else key
 
     def _call_python(self, args: Any, kwargs: Any, order: ProgramOrder | None) -> Any:
         """Runs the function in the default graph, and makes tensors of its results."""
@@ -219,6 +238,11 @@ class ConcreteFunction:
             return None
         if y.graph is not self.graph:
             raise TypeError(f"{y!r} belongs to another graph, so this function cannot return it")
+        if y.op.loop is not None or y.op.branch is not None:
+            raise InaccessibleTensorError(
+                f"{y!r} was made inside an `if` or a loop on a tensor, and cannot leave it in a "
+                "Python container. Assign it to a name, or collect it in a tf.TensorArray"
+            )
         self.outputs.append(identity(y))
         return self.outputs[-1]
 

@@ -47,11 +47,11 @@ _state_lock = threading.RLock()
 
 @dataclass(frozen=True, slots=True)
 class Kernel:
-    """`run(*arrays)` gives the outputs, and then the new values of the variables in `writes`."""
+    """`run(*arrays)` gives the outputs, and then what `write(inputs, *arrays)` takes."""
 
     run: Callable[..., Sequence[ir.Array]]
     outputs: Sequence[tuple[DType, str | None]]  # with their kinds, if those are known
-    writes: Sequence[int] = ()
+    write: Callable[..., None] | None = None  # for an op that changes a variable
     keeps_state: bool = False  # `run` first takes the op's State and its attrs
     shares: bool = False  # an output may be a view of an input
 
@@ -95,7 +95,7 @@ def prepare(
     op = _build(definition, inputs, attrs, lambda _, x: placeholder(x.dtype, [None] * x.array.ndim))
     dtypes = [y.dtype.base_dtype for y in op.outputs]
     if definition.host is not None:
-        return Kernel(_host(op), [(dtype, None) for dtype in dtypes], (), True, True)
+        return Kernel(_host(op), [(dtype, None) for dtype in dtypes], None, True, True)
     parameters = [ir.parameter("input", x.array.shape, x.array.dtype) for x in inputs]
     nodes = [
         ir.constant(x.array.copy()) if told.get(position) else parameters[position]
@@ -117,21 +117,40 @@ def prepare(
         raise op.error(f"{error}.") from None
     if numerics.is_enabled():
         numerics.check_lowered(ctx, nodes, outputs)
-    results = (*outputs, *ctx.writes.values())
+    write, written = _writer(ctx, nodes)
+    if write and op.outputs[0].dtype._is_ref_dtype:  # its result is the variable itself
+        dtypes, outputs = [], []
     states = ctx.states.values()
     program = ir.Program(
         inputs=(*parameters, *(state.old for state in states)),
-        outputs=(*results, *(state.new for state in states)),
+        outputs=(*outputs, *written, *(state.new for state in states)),
         checks=tuple(ctx.checks),
     )
     pairs = zip(dtypes, outputs, strict=True)
     kinds = [(dtype, kind_of(dtype.name, node.shape)) for dtype, node in pairs]
     if not definition.references and not _suits_numpy(program):
         compiled = _compiled(definition, inputs, attrs, told)
-        return Kernel(compiled.with_state(ctx) if states else compiled.run, kinds, (), bool(states))
+        run = compiled.with_state(ctx) if states else compiled.run
+        return Kernel(run, kinds, None, bool(states))
     run = replay_of(program, statics)
     run = _with_state(run, ctx) if states else run
-    return Kernel(run, kinds, [*ctx.writes], bool(states), any(map(_may_share, outputs)))
+    return Kernel(run, kinds, write, bool(states), any(map(_may_share, outputs)))
+
+
+def _writer(
+    ctx: Context, nodes: Sequence[ir.Node]
+) -> tuple[Callable[..., None] | None, Sequence[ir.Node]]:
+    """The function that changes the op's variable, if it has one, and the values that it takes."""
+    if not ctx.writes:
+        return None, ()
+    ((position, value),) = ctx.writes.items()
+    if value.primitive is not prim.scatter or value.inputs[0] is not nodes[position]:
+        return lambda inputs, array: inputs[position].write(array), [value]
+
+    def scatter(inputs: Sequence[Any], updates: ir.Array, *indices: ir.Array) -> None:
+        inputs[position].scatter(value.params["function"], updates, indices)
+
+    return scatter, value.inputs[1:]
 
 
 def _suits_numpy(program: ir.Program) -> bool:

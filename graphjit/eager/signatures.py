@@ -86,7 +86,10 @@ def key_of(value: Any, tensors: list[Any]) -> Any:
     try:
         return kind, hash(value), value
     except TypeError:
-        return Reference(value)
+        raise TypeError(
+            f"A tf.function cannot tell when an argument of type {kind.__name__} has changed, "
+            "since it is not hashable. Pass its contents in a list, a tuple or a dict"
+        ) from None
 
 
 def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
 
 from graphjit import ir
 from graphjit.eager.execution import EagerOperation
@@ -15,12 +18,15 @@ from graphjit.graph.scopes import GraphKeys
 from graphjit.graph.shapes import as_sizes, merge_sizes
 from graphjit.graph.tensor import Tensor
 from graphjit.graph.values import EagerTensor, Valued, kind_of
+from graphjit.ir import primitives as prim
 from graphjit.ops import state
 from graphjit.ops.array.slicing import bounds_for
 from graphjit.ops.basic import Identity
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.variables import Variable
 from graphjit.session.store import stored
+
+Result = TypeVar("Result")
 
 _LARGEST_COPIED = 16_384  # bytes; a read of more borrows the storage, until the next write
 
@@ -38,6 +44,32 @@ def end_loans(*variables: EagerVariable) -> None:
 
 def _forget(loan: weakref.ref[EagerTensor]) -> None:
     loans.pop(loan, None)
+
+
+class _Journal(threading.local):
+    """The arguments of `write` that would undo each write so far, inside `all_or_nothing`."""
+
+    entries: list[tuple[EagerVariable, ir.Array, Any]] | None = None
+
+
+_journal = _Journal()
+
+
+def all_or_nothing(step: Callable[[], Result]) -> Result:
+    """Calls `step`, and undoes its writes to eager variables if it fails or is interrupted."""
+    if _journal.entries is not None:
+        return step()
+    entries: list[tuple[EagerVariable, ir.Array, Any]] = []
+    try:
+        _journal.entries = entries
+        return step()
+    except BaseException:
+        _journal.entries = None
+        for variable, value, places in reversed(entries):
+            variable.write(value, places)
+        raise
+    finally:
+        _journal.entries = None
 
 
 def _updating(update: Callable[..., Any]) -> Callable[..., Any]:
@@ -85,13 +117,30 @@ class EagerVariable(Valued, Variable):
         self.kind = kind_of(f"{self.dtype.name} variable of {self.sizes}", array.shape)
         self._read_kind = kind_of(self.dtype.name, array.shape)
 
-    def write(self, value: ir.Array) -> None:
-        if value.shape != self.array.shape:
+    def write(self, value: ir.Array, places: Any = ...) -> None:
+        """Sets `array[places]`. A whole new value may have another shape."""
+        if _journal.entries is not None:
+            _journal.entries.append((self, self.array[places].copy(), places))
+        if places is ... and value.shape != self.array.shape:
+            merge_sizes(self.sizes, value.shape)  # traces count on a declared shape
             self._hold(value)
             return
         if loans:
             end_loans(self)
-        self.array[...] = value
+        self.array[places] = value
+
+    def scatter(self, function: str | None, updates: ir.Array, indices: Sequence[ir.Array]) -> None:
+        """Does what `ir.scatter` does, to the indexed parts alone. The indices are in range."""
+        if not updates.size:
+            return
+        extents = self.array.shape[: len(indices)]
+        numbers, order = np.unique(np.ravel_multi_index(indices, extents), return_inverse=True)
+        places = np.unravel_index(numbers, extents)
+        parts, order = self.array[places], order.reshape(indices[0].shape)
+        folded = prim.scatter.meaning(
+            parts.shape, parts.dtype, parts, updates, order, function=function
+        )
+        self.write(folded, places)
 
     @property
     def variable(self) -> EagerVariable:
@@ -110,6 +159,20 @@ class EagerVariable(Valued, Variable):
         if not get_default_graph().eager:
             raise NotImplementedError(f"Variable {self.name} has no value while it is in a graph")
         return self.array
+
+    def __bool__(self) -> bool:
+        return bool(self.array if get_default_graph().eager else self._as_tensor())
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return super().__iter__() if get_default_graph().eager else iter(self._as_tensor())
+
+    def __iadd__(self, other: Any) -> NoReturn:
+        raise RuntimeError(
+            f"An operator such as += would not change variable {self.name}. Use its `assign` "
+            "methods, or write `x = variable + value` for a new tensor"
+        )
+
+    __isub__ = __imul__ = __itruediv__ = __ipow__ = __iadd__
 
     def _as_graph_element(self) -> Any:
         graph = get_default_graph()

@@ -138,11 +138,6 @@ class Tensor(Operand):
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         return session_for(self, session).run(self, feed_dict)
 
-    def __iter__(self) -> Iterator[Tensor]:
-        if not self.sizes or self.sizes[0] is None:
-            return super().__iter__()
-        return (self[row] for row in range(self.sizes[0]))
-
     def __bool__(self) -> NoReturn:
         raise OperatorNotAllowedInGraphError(
             f"{self!r} has no truth value until it runs. Use `is not None` to test whether it "

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from graphjit import ir
 from graphjit.errors import FailedPreconditionError, OutOfRangeError
 from graphjit.graph import dtypes
@@ -257,6 +259,36 @@ scatter_max = _scatter("ScatterMax", "maximum")
 scatter_nd_update = _scatter("ScatterNdUpdate", None)
 scatter_nd_add = _scatter("ScatterNdAdd", "add")
 scatter_nd_sub = _scatter("ScatterNdSub", "subtract")
+
+
+def _lower_row_totals(ctx: Context, values: ir.Node, indices: ir.Node, table: ir.Node) -> ir.Node:
+    if indices.rank != 1 or not ir.equal_shapes(values.shape, indices.shape + table.shape[1:]):
+        shapes = [ir.show_shape(x.shape) for x in (values, indices, table)]
+        raise ir.ShapeError("values {} and indices {} are not rows of a table {}".format(*shapes))
+    # Each index writes its place into a scratch table, so equal ones read back the same place. The
+    # table is kept between runs and never cleared: neither sorting nor a pass over it is needed.
+    rows = int(table.shape[0])
+    scratch = ctx.state(f"places of {rows}", lambda: np.zeros(rows, np.int32))
+    scratch = ir.scatter(None, scratch, ir.iota(indices.shape[0]), indices)
+    ctx.set_state(f"places of {rows}", scratch)
+    places = ir.gather(scratch, indices)
+    totals = ir.scatter("add", ir.full(values.shape, 0, values.dtype), values, places)
+    return ir.gather(totals, places)
+
+
+# For each row of `values`, the sum of all the rows that have its index.
+RowTotals = OpDef(
+    "RowTotals",
+    inputs={"values": "T", "indices": "Tindices", "table": "T"},
+    dtypes={"Tindices": INDICES},
+    lower=_lower_row_totals,
+    stateful=True,
+)
+# A read as an update makes it: it sees the writes of earlier ops, ordered or not. So two
+# optimizers that share a variable both take their step, as TF's fused update ops do.
+CurrentValue = OpDef(
+    "CurrentValue", inputs={"&ref": "dtype"}, output="dtype", lower=lambda ctx, ref: ref
+)
 
 
 def _lower_assign_slice(ctx: Context, old: ir.Node, *nodes: ir.Node, **masks: Any) -> ir.Node:

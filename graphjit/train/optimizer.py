@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from graphjit.eager.tape import GradientTape
+from graphjit.eager.variables import all_or_nothing
 from graphjit.graph import nest
 from graphjit.graph.dtypes import FLOATS, DType
 from graphjit.graph.graph import Graph, get_default_graph
@@ -94,13 +95,7 @@ class Optimizer:
         with graph.as_default():
             with init_scope():
                 self._create_slots([variable for _, variable in pairs])
-            with name_scope(name, self._name) as scope:
-                self._prepare()
-                updates = [self._update(grad, variable) for grad, variable in pairs]
-                step = self._finish(updates, scope if global_step is None else "update")
-                if global_step is not None:
-                    with control_dependencies([step]):
-                        step = assign_add(global_step, 1, name=scope)
+            step = all_or_nothing(lambda: self._take_step(pairs, global_step, name))
         op = graph.operation_of(step)
         graph.add_to_collection(GraphKeys.TRAIN_OP, op)
         return op
@@ -116,6 +111,15 @@ class Optimizer:
         every = chain(self._non_slot_dict.values(), *(x.values() for x in self._slots.values()))
         own = (variable for variable in every if variable.graph is get_default_graph())
         return sorted(own, key=lambda variable: variable.name)
+
+    def _take_step(self, pairs: list[Any], global_step: Any, name: str | None) -> Any:
+        with name_scope(name, self._name) as scope:
+            self._prepare()
+            updates = [self._update(grad, variable) for grad, variable in pairs]
+            if global_step is None:
+                return self._finish(updates, scope)
+            with control_dependencies([self._finish(updates, "update")]):
+                return assign_add(global_step, 1, name=scope)
 
     def _update(self, grad: Tensor | IndexedSlices, var: Variable) -> Any:
         with name_scope(f"update_{var.op.name}"):

@@ -18,7 +18,7 @@ from graphjit.ops.state import assign, scatter_sub
 from graphjit.ops.variables import Variable
 from graphjit.train import rules
 from graphjit.train.optimizer import Optimizer
-from graphjit.train.updates import CurrentValue, Rule, update_all, update_rows
+from graphjit.train.updates import Rule, current_value, update_all, update_rows
 
 __all__ = [
     "AdadeltaOptimizer",
@@ -161,7 +161,7 @@ class AdamOptimizer(RuleOptimizer):
 
     def _settings_as(self, dtype: DType) -> dict[str, Tensor]:
         settings = super()._settings_as(dtype)
-        powers = (math.cast(CurrentValue(x), dtype) for x in self._get_beta_accumulators())
+        powers = (math.cast(current_value(x), dtype) for x in self._get_beta_accumulators())
         return settings | {"rate": rules.adam_rate(settings["rate"], *powers)}
 
     def _apply_rows(self, grad: IndexedSlices, var: Variable) -> Any:
@@ -173,7 +173,7 @@ class AdamOptimizer(RuleOptimizer):
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
         pairs = zip(self._get_beta_accumulators(), [self._beta1_t, self._beta2_t], strict=True)
         with control_dependencies(update_ops):
-            powers = [assign(power, CurrentValue(power) * beta) for power, beta in pairs]
+            powers = [assign(power, current_value(power) * beta) for power, beta in pairs]
         return group(*update_ops, *powers, name=name_scope)
 
 

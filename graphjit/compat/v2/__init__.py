@@ -80,6 +80,7 @@ def _module(name: str, source: _Any = None, /, **members: _Any) -> _Any:
     return _namespace(f"{__name__}.{name}", source, **members)
 
 
+autodiff = _module("autodiff", GradientTape=_v1.GradientTape)
 autograph = _module(
     "autograph",
     experimental=_module(
@@ -91,6 +92,7 @@ autograph = _module(
 config = _module(
     "config",
     getattr(_v1, "config", None),
+    experimental_run_functions_eagerly=_run_functions_eagerly,
     run_functions_eagerly=_run_functions_eagerly,
     functions_run_eagerly=lambda: _Function.run_eagerly,
 )

@@ -9,6 +9,7 @@ from typing import Any
 from graphjit.compat.v2 import schedules as schedules
 from graphjit.eager.functions import Function
 from graphjit.eager.tape import GradientTape
+from graphjit.eager.variables import all_or_nothing
 from graphjit.graph import dtypes, nest
 from graphjit.graph.scopes import init_scope
 from graphjit.graph.tensor import Tensor
@@ -126,7 +127,9 @@ class Optimizer:
             raise ValueError("No gradients provided for any variable")
         rate: Any = self._rate  # a function may give another value each time, so is not traced
         traced = not callable(rate) or isinstance(rate, schedules.LearningRateSchedule)
-        done = self._step(None if traced else convert_to_tensor(rate()), *grads, *variables)
+        rate = None if traced else convert_to_tensor(rate())
+        # The step runs op by op after `run_functions_eagerly(True)`.
+        done = all_or_nothing(partial(self._step, rate, *grads, *variables))
         return self.iterations if done is None else done
 
     def _take_step(self, rate: Any, *operands: Any) -> None:

@@ -174,7 +174,7 @@ def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
 
 def add_n(inputs: Sequence[Any], name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape."""
-    if not isinstance(inputs, Sequence) or not inputs:
+    if not inputs or not isinstance(inputs, Sequence):
         raise ValueError(f"add_n needs a list of at least one tensor, not {inputs!r}")
     if len(inputs) > 1:
         return AddN(*inputs, name=name)

@@ -53,6 +53,7 @@ _PLAIN: dict[str, Any] = {
     "ge": logic.greater_equal,
     "neg": elementary.negative,
     "abs": elementary.abs,
+    "round": lambda x: elementary.round(x),
     "invert": lambda x: logic.invert(x) if x.dtype.is_integer else logic.logical_not(x),
     "getitem": lambda x, key: array.subscript(x, key),
 }

@@ -13,6 +13,8 @@ from graphjit.ops.definition import OpDef
 from graphjit.ops.strings.each import text_of
 from graphjit.ops.strings.formatting import summary
 
+__all__ = ["print"]
+
 _GAP = "\0tensor\0"
 
 
