@@ -115,9 +115,12 @@ class KernelPrinter:
             for access in self.nest.streams:
                 add(f"prefetch({ahead.address(access)}, {tile.width})")
             self.lines.depth = depth
-        function = "product_tile" if leader.fold else "transposed_tile"
-        arguments = ", ".join(self._tile_operands(tile, *operands))
-        add(f"{function}(tile, {tile.height}, {tile.width}, {rows}, {columns}, {arguments})")
+        arguments = ", ".join([rows, columns, *self._tile_operands(tile, *operands)])
+        if leader.fold:
+            sizes = " x ".join(",".join(map(str, side)) for side in (tile.heights, tile.widths))
+            add(f'product_tile(tile, "{sizes}", {arguments})')
+        else:
+            add(f"transposed_tile(tile, {tile.width}, {arguments})")
 
         width, i, j = self.nest.width, f"i{tile.rows}", f"i{tile.columns}"
         add(f"for {i} in range(top, top + {rows}):")

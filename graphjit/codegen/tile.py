@@ -5,6 +5,8 @@ Each fills a small row-major buffer on the stack, which the kernel's epilogue th
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from graphjit.codegen.arithmetic import fma, minimum
 from graphjit.codegen.lanes import Lanes, Pointer, builder, builtin, constant, machine, repeat
 from graphjit.codegen.memory import (
@@ -24,8 +26,7 @@ FEW_ROWS = 2
 @builtin
 def product_tile(
     tile: Pointer,
-    height: int,
-    width: int,
+    sizes: str,
     rows: Lanes,
     columns: Lanes,
     a: Pointer,
@@ -37,21 +38,28 @@ def product_tile(
 ) -> None:
     """`tile[r, c] = sum(a[r * row_step + ...] * b[c + ...])` for `rows` by `columns` elements.
 
+    `sizes` lists the heights and widths that get code of their own, as in "6,2 x 64,16". The first
+    are the tile's, and the second serve its edges. A height of 1 is repeated for a few rows.
     `loops` holds three numbers for each summed axis: its extent, and its steps in `a` and `b`.
     If it `prefetches`, each step also asks for the line that lies `ahead` of its own in `b`.
     """
-    lanes = min(width, machine().lanes(tile.dtype))
-    masks = [first_lanes(columns - first, lanes) for first in range(0, width, lanes)]
+    heights, widths = ([int(n) for n in side.split(",")] for side in sizes.split("x"))
+    lanes = machine().lanes(tile.dtype)
 
     def accumulate(
-        starts: list[Pointer], b: Pointer, loops: tuple[Lanes, ...], sums: list[Lanes]
+        starts: list[Pointer],
+        b: Pointer,
+        masks: list[Lanes],
+        loops: tuple[Lanes, ...],
+        sums: list[Lanes],
     ) -> list[Lanes]:
         if loops:
             extent, a_step, b_step = loops[:3]
 
             def trip(k: Lanes, sums: list[Lanes]) -> list[Lanes]:
                 moved = k * a_step
-                return accumulate([row + moved for row in starts], b + k * b_step, loops[3:], sums)
+                following = [row + moved for row in starts]
+                return accumulate(following, b + k * b_step, masks, loops[3:], sums)
 
             return repeat(extent, sums, trip)
         if prefetches:
@@ -61,24 +69,40 @@ def product_tile(
         previous = iter(sums)
         return [fma(factor, vector, next(previous)) for factor in factors for vector in vectors]
 
-    def fill(target: Pointer, starts: list[Pointer]) -> list[Lanes]:
+    def fill(target: Pointer, starts: list[Pointer], width: int) -> list[Lanes]:
+        masks = [first_lanes(columns - first, lanes) for first in range(0, width, lanes)]
         zeros = [constant(0, tile.dtype).widened(lanes)] * (len(starts) * len(masks))
-        for n, total in enumerate(accumulate(starts, b, loops, zeros)):
-            store(target, n * lanes, total, all_lanes(lanes))
+        for n, total in enumerate(accumulate(starts, b, masks, loops, zeros)):
+            row, vector = divmod(n, len(masks))
+            store(target, row * widths[0] + vector * lanes, total, all_lanes(lanes))
         return []
 
-    with builder().if_else((rows > FEW_ROWS).value, likely=True) as (many, few):
-        with many:  # past the edge, the last row is computed again and never read
-            fill(tile, [a + minimum(rows - 1, row) * row_step for row in range(height)])
-        with few:
-            repeat(rows, [], lambda row, _: fill(tile + row * width, [a + row * row_step]))
+    for height in _smallest_that_holds(rows, heights):
+        # Where the rows run out early, the last is computed again and never read.
+        starts = [a + minimum(rows - 1, row) * row_step for row in range(height)]
+        if height > 1:
+            for width in _smallest_that_holds(columns, widths):
+                fill(tile, starts, width)
+        else:
+            repeat(rows, [], lambda r, _: fill(tile + r * widths[0], [a + r * row_step], widths[0]))
+
+
+def _smallest_that_holds(count: Lanes, sizes: list[int]) -> Iterator[int]:
+    """Yields each size inside the branch that is taken when it is the one to use."""
+    if len(sizes) == 1:
+        yield sizes[0]
+        return
+    edge = FEW_ROWS if sizes[1] == 1 else sizes[1]
+    with builder().if_else((count > edge).value, likely=True) as branches:
+        for branch, size in zip(branches, sizes, strict=True):
+            with branch:
+                yield size
 
 
 @builtin
 def transposed_tile(
     tile: Pointer,
     side: int,
-    width: int,
     rows: Lanes,
     columns: Lanes,
     source: Pointer,
@@ -96,4 +120,4 @@ def transposed_tile(
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [x.shuffle(picks, y) for x, y in pairs for picks in (low, high)]
     for row, vector in enumerate(vectors):
-        store(tile, row * width, vector, all_lanes(side))
+        store(tile, row * side, vector, all_lanes(side))

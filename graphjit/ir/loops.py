@@ -107,8 +107,16 @@ class Tile:
 
     rows: int
     columns: int
-    height: int
-    width: int
+    heights: tuple[int, ...]  # the full size, and perhaps a smaller one for the edge
+    widths: tuple[int, ...]
+
+    @property
+    def height(self) -> int:
+        return self.heights[0]
+
+    @property
+    def width(self) -> int:
+        return self.widths[0]
 
 
 @dataclass(eq=False)

@@ -11,15 +11,13 @@ from graphjit import ir
 from graphjit.ir import Extent, Node
 from graphjit.ir.extents import typical
 from graphjit.ir.loops import Apply, Index, Load, Statement, Tile
-from graphjit.ir.machine import Machine
-from graphjit.ir.node import DType
 from graphjit.passes.expressions import Location
 from graphjit.passes.packing import pack
 from graphjit.passes.rows import choose_row
+from graphjit.passes.tile_sizes import choose_sizes
 from graphjit.passes.writer import Writer
 
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
-TALLEST_TILE = 8  # enough sums in flight to hide the latency of the multiply-add
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
 LONG_STRIDE, PAGE, CROWDED, UNCACHED = 1 << 10, 1 << 12, 1 << 20, 1 << 21  # in bytes
 USES_THAT_REPAY_PACKING = 96
@@ -88,9 +86,11 @@ def write_contraction(
     a, b = (b, a) if roles.swapped else (a, b)
     summed = tuple(map(labels.index, roles.summed))
     rows, columns = labels.index(roles.row), labels.index(roles.column)
-    tile = _choose_tile(shape, rows, columns, node.dtype, writer.machine)
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
+    # Rows that are cut into blocks may end anywhere.
+    height = None if row == rows else shape[rows]
+    tile = Tile(rows, columns, *choose_sizes(height, shape[columns], node.dtype, writer.machine))
     if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, shape, summed)):
         b = pack(writer, b, shape, columns, tile.width, node.origin)
     elif not in_parts and _has_few_rows(node, roles, FEWEST_TO_SHARE):
@@ -126,29 +126,3 @@ def _repays_packing(operand: Load, shape: ir.Shape, summed: tuple[int, ...]) -> 
     length = typical(ir.size_of(shape[summed[0] :]))
     crowds = length * math.gcd(stride, PAGE) >= CROWDED
     return (crowds or length * stride >= UNCACHED) and uses >= USES_THAT_REPAY_PACKING
-
-
-def _choose_tile(shape: ir.Shape, rows: int, columns: int, dtype: DType, machine: Machine) -> Tile:
-    """The tile that wastes least at the edges, and then has the most sums per load."""
-    lanes = machine.lanes(dtype)
-
-    def cycles(height: int, vectors: int) -> float:
-        per_step = max(height * vectors, height + vectors + 1, TALLEST_TILE)
-        tiles = _blocks(shape[rows], height) * _blocks(shape[columns], vectors * lanes)
-        return tiles * (per_step + 1)  # the extra cycle decides between near equals
-
-    fitting = [
-        (height, vectors)
-        for vectors in range(1, 7)
-        for height in range(3, TALLEST_TILE + 1)
-        if (height + 1) * vectors + 2 <= machine.registers
-    ]
-    height, vectors = min(fitting, key=lambda size: cycles(*size))
-    return Tile(rows, columns, height, vectors * lanes)
-
-
-def _blocks(extent: Extent, block: int) -> float:
-    """Edges count only along a short, fixed axis."""
-    if isinstance(extent, int) and extent <= 64 * block:
-        return math.ceil(extent / block)
-    return typical(extent) / block

@@ -147,7 +147,7 @@ class Writer:
         if min(typical(shape[rows]), typical(shape[columns])) < SMALLEST_TRANSPOSED:
             return None
         side = self.machine.lanes(load.buffer.dtype)
-        return Tile(rows, columns, side, side)
+        return Tile(rows, columns, (side,), (side,))
 
 
 def _joining(whole: Statement, partial: Buffer, parts: ir.Extent) -> Statement:

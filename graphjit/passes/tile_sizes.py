@@ -1,0 +1,58 @@
+"""Chooses the register tile of a contraction, by counting the cycles of its inner loop."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import product
+from typing import TypeAlias
+
+from graphjit.ir import Extent
+from graphjit.ir.machine import Machine
+from graphjit.ir.node import DType
+
+Sizes: TypeAlias = tuple[int, ...]  # the full size, and perhaps a smaller one for the edge
+
+SUMS_IN_FLIGHT = 8  # enough to hide the latency of the multiply-add
+MOST_VECTORS = 6
+EDGE_PRICE = 1.03  # a size for the edge takes time to compile, so it must save this much
+
+
+def choose_sizes(
+    rows: Extent | None, columns: Extent, dtype: DType, machine: Machine
+) -> tuple[Sizes, Sizes]:
+    """The heights and the widths. An extent that is None or symbolic may have any edge."""
+    lanes = machine.lanes(dtype)
+    vectors = -(-columns // lanes) if isinstance(columns, int) else None
+    heights, widths = _best(rows if isinstance(rows, int) else None, vectors, machine.registers)
+    return heights, tuple(width * lanes for width in widths)
+
+
+@lru_cache(maxsize=1024)
+def _best(rows: int | None, vectors: int | None, registers: int) -> tuple[Sizes, Sizes]:
+    def cycles(cuts: tuple[dict[int, float], dict[int, float]]) -> float:
+        total = sum(
+            down * across * (1 + max(height * width, height + width + 1, SUMS_IN_FLIGHT))
+            for (height, down), (width, across) in product(*(cut.items() for cut in cuts))
+        )
+        return total * EDGE_PRICE ** sum(map(len, cuts))
+
+    heights, widths = min(
+        (
+            cuts
+            for width in range(1, MOST_VECTORS + 1)
+            for height in range(3, SUMS_IN_FLIGHT + 1)
+            if (height + 1) * width + 2 <= registers
+            for cuts in product(_cuts(rows, height), _cuts(vectors, width))
+        ),
+        key=cycles,
+    )
+    return (*heights, 1) if rows is None else tuple(heights), tuple(widths)
+
+
+def _cuts(extent: int | None, size: int) -> list[dict[int, float]]:
+    """The ways to cover an axis: for each, the number of blocks of each size."""
+    if extent is None:
+        return [{size: 1 / size}]
+    whole, rest = divmod(extent, size)
+    padded: dict[int, float] = {size: whole + bool(rest)}
+    return [padded, {size: whole, rest: 1}] if whole and rest else [padded]
