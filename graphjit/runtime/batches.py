@@ -6,6 +6,7 @@ import ctypes
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -44,8 +45,9 @@ class StepTable:
 
     def __init__(self, step: Step) -> None:
         self._step = step  # it owns all that the words point at
-        self.words: Array = step.__self__[0]  # type: ignore[attr-defined]
-        words = self.words[: self.words[at.TASKS]].tolist()
+        table: Array = step.__self__[0]  # type: ignore[attr-defined]
+        self.address, words = table.ctypes.data, table[: table[at.TASKS]].tolist()
+        self.writes, self.arena_bytes = bool(words[at.IS_LOCKED]), words[at.ARENA_BYTES]
         feeds, outputs = words[at.FEED_COUNT], words[at.OUTPUT_COUNT]
         starts = (words[at.FEEDS] + n * at.ARRAY_WORDS for n in range(feeds + outputs))
         records = [words[start : start + at.ARRAY_WORDS] for start in starts]
@@ -70,23 +72,27 @@ class BatchLoop:
         shared: Resources,
     ) -> None:
         """`sliced` has positions in `feeds`. Each step appends to each of `outputs`."""
-        self._shared, self._writes = shared, bool(full.words[at.IS_LOCKED])
-        self._writes |= bool(ragged.words[at.IS_LOCKED])
-        arena_bytes = max(full.words[at.ARENA_BYTES], ragged.words[at.ARENA_BYTES])
-        arena, status = allocate((arena_bytes,), np.uint8), np.zeros(1, np.int64)
-        arrays, moving = [*feeds, *outputs], []
-        for n in sliced:
-            arrays[n] = allocate((batch_size, *feeds[n].shape[1:]), feeds[n].dtype)
-            moving += [at.FIRST_ARRAY + n, feeds[n].ctypes.data, arrays[n].nbytes // batch_size]
+        self._shared, self._writes = shared, full.writes or ragged.writes
+        # One block holds the status, the arena, and a batch of each sliced feed.
+        row_bytes = [feeds[n][:1].nbytes for n in sliced]
+        sizes = [8, max(full.arena_bytes, ragged.arena_bytes), *(batch_size * x for x in row_bytes)]
+        *offsets, total = accumulate((size + -size % at.ALIGNMENT for size in sizes), initial=0)
+        block = allocate((total,), np.uint8)
+        block[:8], start = 0, block.ctypes.data
+        bases = [0] * at.FIRST_ARRAY + [x.ctypes.data for x in (*feeds, *outputs)]
+        bases[at.IN_STATUS], bases[at.IN_ARENA], *buffers = (start + offset for offset in offsets)
+        moving = []
+        for n, size, buffer in zip(sliced, row_bytes, buffers, strict=True):
+            moving += [at.FIRST_ARRAY + n, bases[at.FIRST_ARRAY + n], size]
+            bases[at.FIRST_ARRAY + n] = buffer
         for n, output in enumerate(outputs):
-            sizes = (math.prod(step.shapes[n]) * output.itemsize for step in (full, ragged))
-            moving += [at.FIRST_ARRAY + len(feeds) + n, *sizes]
-        bases = np.array([0] * at.FIRST_ARRAY + [x.ctypes.data for x in arrays], np.int64)
-        bases[at.IN_ARENA], bases[at.IN_STATUS] = arena.ctypes.data, status.ctypes.data
+            step_bytes = (math.prod(step.shapes[n]) * output.itemsize for step in (full, ragged))
+            moving += [at.FIRST_ARRAY + len(feeds) + n, *step_bytes]
+        frame = np.array(bases, np.int64)
         header = {
-            at.FULL_STEP: full.words.ctypes.data,
-            at.RAGGED_STEP: ragged.words.ctypes.data,
-            at.BASES: bases.ctypes.data,
+            at.FULL_STEP: full.address,
+            at.RAGGED_STEP: ragged.address,
+            at.BASES: frame.ctypes.data,
             at.EPOCH_ROWS: len(feeds[sliced[0]]),
             at.BATCH_ROWS: batch_size,
             at.SLICED_COUNT: len(sliced),
@@ -94,7 +100,7 @@ class BatchLoop:
         }
         job = np.array([header[field] for field in range(at.JOB_WORDS)] + moving, np.int64)
         self._job, self._run = job.ctypes.data, _native("run_batches", "batches", 4)
-        self._kept = (job, bases, arena, status, arrays, feeds, full, ragged)
+        self._kept = (job, frame, block, feeds, outputs, full, ragged)
 
     def run(self, order: Array | None, first: int, end: int) -> int:
         """Gives the first step not done, which is `end` unless a check failed in it.

@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
@@ -224,10 +225,10 @@ def run_batches(
             first = 0
             while first < steps:
                 started, end = perf_counter(), min(first + stride, steps)
-                with deadlines.within(0 if loop is slow else timeout):
+                with deadlines.within(timeout) if timeout and loop is not slow else nullcontext():
                     loop.run(order, first, end)
                 pace = (perf_counter() - started) / (end - first)
-                stride = min(16 * stride, math.ceil(_SECONDS_A_TURN / max(pace, 1e-9)))
+                stride = min(32 * stride, math.ceil(_SECONDS_A_TURN / max(pace, 1e-9)))
                 done, first = done + end - first, end
                 bar.show(done, loop.value(losses[0], done - 1) if losses else None)
     return [loop.gathered(n) if isinstance(x, Tensor) else None for n, x in enumerate(fetches)]
