@@ -316,3 +316,14 @@ def test_py_function_in_a_graph():
         x = graphjit.placeholder(tf.float32)
         y = tf.py_function(lambda x: x * x if x > 0 else -x, [x], tf.float32)
         assert sess.run([y, *tf.gradients(y, x)], {x: 3}) == [9, 6]
+
+
+def test_small_ops_are_checked_for_nans_on_request(monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_CHECK_NUMERICS", "1")
+    monkeypatch.setattr(execution, "_kernels", {})
+    v = tf.Variable([1.0, 2.0])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="made a NaN"):
+        tf.math.log(-v)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="made an infinity"):
+        v.scatter_div(tf.IndexedSlices(tf.zeros([1]), tf.constant([0])))
+    assert v.numpy().tolist() == [1, 2]

@@ -37,7 +37,6 @@ def namespace(name: str, source: ModuleType | None = None, /, **members: Any) ->
     """A new module of `members`, and of all else in `source`."""
     module = sys.modules[name] = ModuleType(name)
     vars(module).update(members, __path__=[])
-    sys.modules.update((f"{name}.{k}", v) for k, v in members.items() if isinstance(v, ModuleType))
     if source is not None:
         forward(name, source)
     return module

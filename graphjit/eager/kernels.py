@@ -38,8 +38,8 @@ State = dict[str, Any]  # what an op keeps from one call to the next, by name
 
 _SMALL = (math.inf, 1_000_000)  # the most work that NumPy does about as fast as compiled code
 _LARGEST_PRODUCT = 2**18  # beyond it BLAS starts threads, which go on spinning beside ours
-_VIEWING = ("real", "imag", "bitcast")
-_ROUND = frozenset(n / 2 for n in range(-16, 17))
+_VIEWING = ("real", "imag", "bitcast")  # the functions for which NumPy makes no copy
+_ROUND = frozenset(n / 2 for n in range(-16, 17))  # the values that may get kernels of their own
 
 _sessions: Lru[Hashable, _Compiled] = Lru(256)
 _state_lock = threading.RLock()
@@ -82,7 +82,7 @@ class _Context(Context):
 
 
 class _ValueWelcome(ValueNeeded):
-    pass
+    """The op can do without the value, but may do better with it."""
 
 
 def prepare(

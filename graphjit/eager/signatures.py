@@ -12,6 +12,7 @@ from graphjit.graph import dtypes, nest
 from graphjit.graph.shapes import TensorShape
 from graphjit.graph.tensor import CompositeTensor, Operand, Reference, Tensor
 from graphjit.graph.values import EagerTensor, Valued, kind_of
+from graphjit.ops import array
 from graphjit.ops.definition import convert_to_tensor
 
 __all__ = ["TensorSpec"]
@@ -101,6 +102,17 @@ def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
         return function(leaf)
 
     return nest.map_structure(mapped, structure)
+
+
+def blank_like(structure: Any) -> Any:
+    """Zeros with the same structure and static shapes, to stand for a value that is never used."""
+
+    def zeros(x: Any) -> Any:
+        if not isinstance(x, Operand):
+            return x
+        return array.zeros([size or 0 for size in x.sizes or ()], x.dtype)
+
+    return map_leaves(zeros, structure)
 
 
 def packer(structure: Any) -> Callable[[Iterator[Tensor]], Any]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from malt.operators import Undefined, UndefinedReturnValue
 
-from graphjit.eager.signatures import map_leaves
+from graphjit.eager.signatures import blank_like, map_leaves
 from graphjit.graph import dtypes, nest
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Branch, Operand, Tensor
@@ -104,7 +104,7 @@ def _choose(test: Any, if_true: Thunk, if_false: Thunk, names: Names) -> list[An
             raise ValueError(f"`{name}` must be assigned in both branches of an `if` on a tensor")
         # Where one branch has returned and the other not yet, any value serves for the other.
         a, b = (
-            _blank(y) if isinstance(x, UndefinedReturnValue) else x for x, y in [(a, b), (b, a)]
+            blank_like(y) if isinstance(x, UndefinedReturnValue) else x for x, y in [(a, b), (b, a)]
         )
         try:
             results.append(a if _is_unset(a) else nest.map_structure(merged, a, b))
@@ -116,17 +116,6 @@ def _choose(test: Any, if_true: Thunk, if_false: Thunk, names: Names) -> list[An
 
 def _is_unset(value: Any) -> bool:
     return isinstance(value, Undefined | UndefinedReturnValue)
-
-
-def _blank(like: Any) -> Any:
-    """Zeros with the structure and the static shapes of `like`."""
-
-    def zeros(x: Any) -> Any:
-        if not isinstance(x, Operand):
-            return x
-        return array.zeros([size or 0 for size in x.sizes or ()], x.dtype)
-
-    return map_leaves(zeros, like)
 
 
 def while_stmt(
@@ -213,7 +202,7 @@ def _loop(
         with control.inside(Branch(_truth(False), True, get_default_graph().scopes.branch)):
             trip(place)
         pairs = zip(before, get_state(), strict=True)
-        before = [_blank(new) if _is_unset(old) else old for old, new in pairs]
+        before = [blank_like(new) if _is_unset(old) else old for old, new in pairs]
     carried = [n for n, value in enumerate(before) if not _is_unset(value) and value is not None]
 
     def restore(values: Sequence[Any]) -> None:

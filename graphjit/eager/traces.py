@@ -12,12 +12,12 @@ import numpy as np
 from graphjit import ir
 from graphjit.eager.execution import EagerGraph, EagerOperation
 from graphjit.eager.order import Reads
+from graphjit.eager.signatures import blank_like
 from graphjit.eager.variables import EagerVariable, end_loans, loans
 from graphjit.graph.graph import Graph
 from graphjit.graph.scopes import GraphKeys
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.graph.values import EagerTensor, kind_of
-from graphjit.ops import array
 from graphjit.ops.backward import backpropagate, is_differentiable
 from graphjit.ops.basic import group, identity, placeholder
 from graphjit.ops.control import inside, merge
@@ -235,6 +235,6 @@ def _out_of_branches(x: Tensor) -> Tensor:
     x = x if x.op.branch else identity(x)
     while (side := x.op.branch) is not None:
         with inside(side.parent):
-            nothing = array.zeros([size or 0 for size in x.sizes or ()], x.dtype)
+            nothing = blank_like(x)
             x = merge(side.predicate, *((x, nothing) if side.sense else (nothing, x)))
     return x

@@ -32,7 +32,8 @@ def _words(block: Array, word: Array, key: Array, stream: Array) -> Array:
     seeds = [x[:1] if x.strides == (0,) else x for x in (key, stream)]
     one_stream = len(seeds[0]) == len(seeds[1]) == 1
     if one_stream and len(block) <= FEW:
-        return _few_blocks(block, int(key[0]), int(stream[0]))[word & 3, np.arange(len(block))]
+        columns = _few_blocks(block, int(key[0]), int(stream[0]))
+        return np.asarray(columns[word & 3, np.arange(len(block))])
     is_new = np.ones(len(block), np.bool_)
     if one_stream:
         is_new[1:] = block[1:] != block[:-1]
