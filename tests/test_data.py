@@ -225,3 +225,14 @@ def test_ctrl_c_inside_get_next_loses_no_element(sess, tmp_path):
         if has_finished:
             break
     assert moment > 500
+
+
+def test_a_time_limit_binds_a_long_search_for_an_element(sess):
+    for dataset in (
+        Dataset.range(10**15).skip(10**14),
+        Dataset.range(0).repeat(10**14),
+        Dataset.from_generator(itertools.count, tf.int64).batch(10**9),
+    ):
+        element = dataset.make_one_shot_iterator().get_next()
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            sess.run(element, options=tf.RunOptions(timeout_in_ms=20))

@@ -20,6 +20,7 @@ from graphjit.graph.arrays import as_strings
 from graphjit.graph.shapes import compatible
 from graphjit.ops.callbacks import translated
 from graphjit.ops.context import HostContext
+from graphjit.session import deadlines
 
 _ANY_BYTES = "surrogateescape"  # what is not UTF-8 passes through unchanged
 _FILE_ERRORS: list[tuple[Any, type[errors.OpError]]] = [
@@ -41,6 +42,7 @@ class Generating:
         self._values: Iterator[Any] | None = None
 
     def read(self, most: int) -> Items:
+        deadlines.check()
         try:
             if self._values is None:
                 self._values = iter(self._generator())

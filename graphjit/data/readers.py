@@ -19,6 +19,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from graphjit.ir import Array
+from graphjit.session import deadlines
 
 Element: TypeAlias = Sequence[Any]
 Items: TypeAlias = Any  # a list of elements, or an array of row numbers
@@ -88,6 +89,7 @@ class Waiting:
     def peek(self, most: int) -> Items:
         """As a read, but the items stay until they are dropped."""
         if not len(self.items):
+            deadlines.check()
             self.items = self._reader.read(most)
         return self.items[:most]
 
