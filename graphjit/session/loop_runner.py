@@ -15,10 +15,19 @@ from graphjit.graph import dtypes
 from graphjit.graph.tensor import Tensor
 from graphjit.ops.backward import is_differentiable
 from graphjit.ops.loops import Count, Purpose, Stacked, Summed
+from graphjit.session import deadlines
 from graphjit.session.attempts import NotNative
 from graphjit.session.caches import Lru
 from graphjit.session.engine import NOTHING
-from graphjit.session.runners import HostRunner, ProgramRunner, Shared, Values, look_up
+from graphjit.session.runners import (
+    ProgramRunner,
+    Shared,
+    Values,
+    is_taken,
+    look_up,
+    run_in_turn,
+    runner_for,
+)
 from graphjit.session.stages import Stage, stages_of
 from graphjit.session.tasks import Flow, LoopTask, Value
 
@@ -41,8 +50,8 @@ class LoopRunner:
         return [self._native, *self._test.runners, *self._step.runners]
 
     def run(self, values: Values) -> Sequence[Any]:
-        task, branch = self._task, self._task.op.branch
-        if branch and not all(values[x.predicate] == x.sense for x in branch.chain()):
+        task = self._task
+        if not is_taken(task.op.branch, values):
             values.update(dict.fromkeys(task.outputs))
             for index, version in task.writes.items():
                 values[version] = look_up(task.inputs[index], values, self._shared)
@@ -86,7 +95,7 @@ class LoopRunner:
         totals = {x: state[x.first].copy() for x in task.computed if isinstance(x, Summed)}
         rows: dict[Stacked, list[Any]] = {x: [] for x in task.computed if isinstance(x, Stacked)}
         for trips in itertools.count():
-            self._shared.resources.poll()
+            deadlines.check()
             if not all(self._test.run(state)) or (limit is not None and trips >= limit):
                 break
             row = state[loop.limit] - 1 - trips if loop.reverse else trips
@@ -165,19 +174,14 @@ class _Subplan:
         self._results: list[Any] = [*flow.results, *flow.commits]
         given: list[Value] = [*flow.used, *flow.initial.values()]
         stages = stages_of(replace(flow, results=self._results, commits=[]), given)
-        self.runners: list[Any] = [
-            HostRunner(stage, shared) if stage.is_host else ProgramRunner(stage, NOTHING, shared)
-            for stage in (stages if flow.tasks else ())
-        ]
+        self.runners = [runner_for(stage, NOTHING, shared) for stage in stages if flow.tasks]
 
     def run(self, state: dict[Any, Any]) -> list[Any]:
         """The results. The variables in `state`, by their ops, get their new values."""
         flow = self._flow
         values: Values = {x: state[x] for x in flow.used}
         values.update((version, state[variable]) for variable, version in flow.initial.items())
-        pending = self.runners[::-1]
-        while pending:
-            pending += pending.pop().run(values)[::-1]
+        run_in_turn(self.runners, values)
         results = [look_up(x, values, self._shared) for x in self._results]
         state.update(
             zip((x.variable for x in flow.commits), results[len(flow.results) :], strict=True)

@@ -13,12 +13,13 @@ from graphjit.session.config import ConfigProto, check_placement
 from graphjit.session.engine import interpreter_budget
 from graphjit.session.feeds import check_shape, converter
 from graphjit.session.runners import (
-    HostRunner,
     ProgramRunner,
     Shared,
     Values,
     look_up,
     owned,
+    run_in_turn,
+    runner_for,
 )
 from graphjit.session.stages import stages_of
 from graphjit.session.tasks import Value, Version, flow_of
@@ -43,12 +44,7 @@ class Plan:
         self.stages = [] if only_reads and not flow.tasks else stages_of(flow, fed)
         self._converters = [converter(tensor) for tensor in fed]
         self._checked_shapes: list[tuple[int, ...]] = []
-        self._runners = [
-            HostRunner(stage, shared)
-            if stage.is_host
-            else ProgramRunner(stage, budget, shared, fetches)
-            for stage in self.stages
-        ]
+        self._runners = [runner_for(stage, budget, shared, fetches) for stage in self.stages]
         self._owned = {x for stage in self.stages if not stage.is_host for x in stage.outputs}
         whole = len(self.stages) == 1 and self.stages[0].outputs is flow.results
         self._whole = next(self.program_runners()) if whole else None
@@ -103,10 +99,7 @@ class Plan:
 
     def _run_stages(self, arrays: Sequence[ir.Array], single: bool) -> Any:
         values = dict(zip(self.fed, arrays, strict=True)) if arrays else {}
-        pending = self._runners[::-1]
-        while pending:
-            if parts := pending.pop().run(values):
-                pending += parts[::-1]
+        run_in_turn(self._runners, values)
         if single:
             return self._result(self._results[0], values)
         return [self._result(value, values) for value in self._results]

@@ -13,7 +13,7 @@ import numpy as np
 
 from graphjit import ir
 from graphjit.graph import dtypes
-from graphjit.graph.tensor import Tensor
+from graphjit.graph.tensor import Branch, Tensor
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
 from graphjit.runtime.resources import Resources
@@ -113,16 +113,10 @@ class ProgramRunner:
             try:
                 binding = self._bind(*self._program_for(arrays), arrays, keys, single)
             except SplitNeeded as need:
-                self.parts = self.parts or tuple(map(self._part, need.stages))
+                options = self._budget, self._shared, self._fetches
+                self.parts = self.parts or tuple(runner_for(x, *options) for x in need.stages)
                 return None
             return self._bindings.keep(self._key(arrays, keys, single), binding)
-
-    def _part(self, stage: Stage) -> Any:
-        if stage.is_loop:
-            from graphjit.session.loop_runner import LoopRunner  # which is made of these runners
-
-            return LoopRunner(stage, self._shared)
-        return ProgramRunner(stage, self._budget, self._shared, self._fetches)
 
     def _key(self, arrays: Any, keys: Hashable, single: bool) -> Hashable:
         shapes = [None if array is None else array.shape for array in arrays]
@@ -241,7 +235,7 @@ class HostRunner:
 
     def run(self, values: Values) -> Sequence[ProgramRunner]:
         op, arrays = self._op, []
-        if op.branch and not all(values[x.predicate] == x.sense for x in op.branch.chain()):
+        if op.branch and not is_taken(op.branch, values):
             for y in op.outputs:
                 values.setdefault(y, None)
             return ()
@@ -268,6 +262,28 @@ class HostRunner:
         if array is None:
             raise self._op.error("an input was made in a branch that did not run")
         return array
+
+
+def runner_for(stage: Stage, budget: Budget, shared: Shared, fetches: Sequence[Any] = ()) -> Any:
+    if stage.is_loop:
+        from graphjit.session.loop_runner import LoopRunner  # which is made of these runners
+
+        return LoopRunner(stage, shared)
+    if stage.is_host:
+        return HostRunner(stage, shared)
+    return ProgramRunner(stage, budget, shared, fetches)
+
+
+def run_in_turn(runners: list[Any], values: Values) -> None:
+    """A runner whose stage has to be split gives the runners that take its place."""
+    pending = runners[::-1]
+    while pending:
+        if parts := pending.pop().run(values):
+            pending += parts[::-1]
+
+
+def is_taken(branch: Branch | None, values: Values) -> bool:
+    return branch is None or all(values[x.predicate] == x.sense for x in branch.chain())
 
 
 def look_up(value: Value, values: Values, shared: Shared) -> ir.Array | None:
