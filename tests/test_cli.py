@@ -171,6 +171,13 @@ def test_the_profile_counts_each_row_once_on_any_thread(graphjit):
     assert kernel["ops"] == ["product", "y"] and 0.1 < kernel["gflops_per_second"] < 2000
 
 
+def test_a_mistake_overwrites_no_file(graphjit):
+    script, earlier = graphjit.script(MODEL), graphjit.script("[]", "profile.json")
+    assert "overwritten" in graphjit("run", "--profile-json", script, earlier, status=2)
+    graphjit("run", "--profile-json", earlier, "missing.py", status=2)
+    assert [(graphjit.folder / name).read_text() for name in (script, earlier)] == [MODEL, "[]"]
+
+
 def test_the_profile_reaches_inside_loops(graphjit):
     script = """\
         import tensorflow as tf

@@ -16,7 +16,7 @@ import pytest
 from files import samples
 
 import graphjit as tf
-from graphjit.formats import attrs, bundle, files, messages, table
+from graphjit.formats import attrs, bundle, checkpoints, files, messages, table
 from graphjit.ops.definition import DEFINITIONS
 
 FILES = Path(__file__).with_name("files")
@@ -227,6 +227,45 @@ def test_saving_and_restoring_make_no_copy():
         assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_file_named_like_a_prefix_goes_only_if_it_is_the_checkpoint():
+    _, saver, sess = model(1)
+    os.remove(saver.save(sess, "./m", 1) + ".index")
+    Path("m-1").write_text("notes")
+    saver.save(sess, "./m", 2)
+    tf.train.remove_checkpoint("m-1")
+    assert glob.glob("m-1*") == ["m-1"]
+    single = tf.train.Saver(max_to_keep=1, write_version=tf.train.SaverDef.V1)
+    single.save(sess, "./s", 1), single.save(sess, "./s", 2)
+    assert sorted(glob.glob("s*")) == ["s-2", "s-2.meta"]
+    tf.train.remove_checkpoint("s-2", tf.train.SaverDef.V1)
+    assert not glob.glob("s*")
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_a_prefix_may_end_with_its_folder(relative):
+    sess = model(1)[2]
+    tf.train.Saver(save_relative_paths=relative).save(sess, "模型 1/")
+    os.rename("模型 1", "moved")
+    assert tf.train.load_variable("moved", "a")[0] == 1
+    Path("moved/checkpoint").write_bytes(b'\xef\xbb\xbfmodel_checkpoint_path: "."\r\n')
+    assert tf.train.latest_checkpoint("moved") == "moved/"
+
+
+def test_a_meta_graph_imported_where_it_was_saved_restores_the_original_variables():
+    (a, _), saver, sess = model(1)
+    saver.save(sess, "./m")
+    a.load([2] * 3, sess)
+    tf.train.import_meta_graph("m.meta").restore(sess, "./m")
+    assert sess.run(a).tolist() == [1] * 3
+    assert [x.name for x in tf.global_variables()] == ["a:0", "b:0"] * 2
+
+
+def test_missing_slices_are_not_saved_as_zeros():
+    values = {checkpoints.Key("a", "4 0,2"): (np.ones(2), tf.float64)}
+    with pytest.raises(tf.errors.UnimplementedError, match="'a'"), files.Staging() as staging:
+        checkpoints.write_checkpoint(staging, "m", values, single_file=False)
 
 
 def test_an_index_of_many_blocks():

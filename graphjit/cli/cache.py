@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from graphjit.cli import catalogue, output, reasons
-from graphjit.cli.options import AGE, SIZE, as_json
+from graphjit.cli.options import AGE, SIZE, OutputFile, as_json
 from graphjit.cli.output import counted, show_age, show_bytes, show_seconds, some
 from graphjit.runtime import disk_cache, records
 
@@ -84,7 +84,7 @@ def info(json: bool) -> None:
 @click.option("--asm", is_flag=True, help="Print their assembly code, for this CPU.")
 @click.option(
     "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OutputFile(),
     help="Write a page that draws the graph, with its kernels and their source.",
 )
 @as_json
@@ -155,10 +155,7 @@ def _write_page(listed: catalogue.Listed, details: records.Details, path: Path) 
     from graphjit.cli.page import make_page
 
     page = make_page(listed, details, reasons.why(listed, catalogue.everything())[0])
-    try:
-        path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise click.ClickException(f"Cannot write {path}: {error.strerror}.") from None
+    output.write_file(path, page)
     output.say(f"Wrote {path}")
 
 

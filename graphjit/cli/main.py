@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from typing import NoReturn, TextIO
+from pathlib import Path
+from typing import NoReturn
 
 import click
 
 from graphjit.cli import import_api, output
 from graphjit.cli.cache import cache
-from graphjit.cli.options import as_json
+from graphjit.cli.options import OutputFile, as_json
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
@@ -26,12 +27,7 @@ graphjit.add_command(cache)
 
 @graphjit.command(context_settings={"allow_interspersed_args": False})
 @click.option("--profile", is_flag=True, help="End with the time and the speed of each kernel.")
-@click.option(
-    "--profile-json",
-    type=click.File("w", lazy=False),
-    metavar="FILE",
-    help="Write the whole profile to FILE.",
-)
+@click.option("--profile-json", type=OutputFile(), help="Write the whole profile to FILE.")
 @click.option(
     "--check-numerics", is_flag=True, help="Stop at the first op that makes a NaN or an infinity."
 )
@@ -41,7 +37,7 @@ def run(
     script: str,
     args: tuple[str, ...],
     profile: bool,
-    profile_json: TextIO | None,
+    profile_json: Path | None,
     check_numerics: bool,
 ) -> None:
     """Run a script with graphjit in the place of TensorFlow.

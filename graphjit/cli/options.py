@@ -4,11 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
 
 as_json = click.option("--json", is_flag=True, help="Print JSON.")
+
+
+class OutputFile(click.Path):
+    """A file to write later, which stays as it is until then."""
+
+    def __init__(self) -> None:
+        super().__init__(dir_okay=False, writable=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> Any:
+        super().convert(value, param, ctx)
+        path = Path(value).absolute()  # a script may change the working folder
+        if path.suffix == ".py":  # the file was left out, and the script has taken its place
+            self.fail(f"{value!r} is a script, and would be overwritten.", param, ctx)
+        if not path.parent.is_dir():
+            self.fail(f"there is no folder for {value!r}.", param, ctx)
+        return path
 
 
 class Quantity(click.ParamType):  # type: ignore[type-arg]

@@ -7,6 +7,9 @@ import os
 import sys
 import time
 from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import click
 
 MOST_RICH_ROWS = 100  # rich takes about a millisecond a row
 ROOMY, UNLIMITED_WIDTH = 120, 10_000  # in columns
@@ -33,6 +36,13 @@ def print_json(value: object) -> None:
         print("[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n]")
     else:
         print(json.dumps(value, indent=2))
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise click.ClickException(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def print_table(

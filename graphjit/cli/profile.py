@@ -6,7 +6,8 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TextIO
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from graphjit.cli import output
 from graphjit.cli.cache import SHOWN_NAME
@@ -19,7 +20,7 @@ SHOWN_KERNELS = 20
 
 
 @contextmanager
-def profiling(prints: bool, json_file: TextIO | None) -> Iterator[None]:
+def profiling(prints: bool, json_file: Path | None) -> Iterator[None]:
     if not prints and json_file is None:
         yield
         return
@@ -33,7 +34,8 @@ def profiling(prints: bool, json_file: TextIO | None) -> Iterator[None]:
     seconds, kernels = profile.seconds, profile.finish()
     total = sum(kernel.seconds for kernel in kernels)
     if json_file:
-        json.dump([_as_json(kernel, total) for kernel in kernels], json_file, indent=2)
+        rows = [_as_json(kernel, total) for kernel in kernels]
+        output.write_file(json_file, json.dumps(rows, indent=2))
     if prints:
         print()
         output.say(

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphjit.errors import InvalidArgumentError, NotFoundError
+from graphjit.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from graphjit.formats.bundle import BundleReader, write_bundle
 from graphjit.formats.files import TEMPORARY, Staging, accessing
 from graphjit.formats.reader import CheckpointReader, Region, Shape
@@ -58,23 +58,30 @@ def NewCheckpointReader(filepattern: Any) -> CheckpointReader:
 
 def write_checkpoint(staging: Staging, prefix: str, values: Values, single_file: bool) -> None:
     tensors: dict[str, tuple[Array, DType]] = {}
+    lacking: dict[str, int] = {}
     for key, (array, dtype) in values.items():
         if key.spec:  # slices are joined, and TensorFlow cuts them apart again
             shape, region = key.partition()
             whole, _ = tensors.setdefault(key.name, (np.zeros(shape, array.dtype), dtype))
             whole[region] = array
+            lacking[key.name] = lacking.get(key.name, whole.size) - array.size
         else:
             tensors[key.name] = array, dtype
+    if name := next(filter(lacking.get, lacking), None):
+        problem = f"Cannot save only some slices of the partitioned variable '{name}'"
+        raise UnimplementedError(None, None, problem)
     with accessing(prefix):
         os.makedirs(os.path.dirname(prefix) or os.curdir, exist_ok=True)
     (write_single_file if single_file else write_bundle)(staging, prefix, tensors)
 
 
-def remove_files(prefix: str, meta_graph_suffix: str, keep: Sequence[str] = ()) -> None:
+def remove_files(
+    prefix: str, meta_graph_suffix: str, single_file: bool, keep: Sequence[str] = ()
+) -> None:
     """Removes a checkpoint, with whatever an interrupted save of it has left."""
     endings = [".index", ".data-?????-of-?????", "." + glob.escape(meta_graph_suffix)]
-    if not os.path.exists(f"{prefix}.index") or prefix in keep:
-        endings.append("")  # the single file
+    if single_file:  # otherwise a file of that name is not ours
+        endings.append("")
     for ending in [*endings, *(f"{ending}{TEMPORARY}*" for ending in endings)]:
         for path in glob.glob(glob.escape(prefix) + ending):
             if os.path.normpath(path) not in map(os.path.normpath, keep):

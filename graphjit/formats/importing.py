@@ -86,6 +86,19 @@ class Import:
             raise ValueError(f"{name!r} is not in the GraphDef")
         return self._outputs[node][index].tensor
 
+    def namesake(self, name: str) -> Any:
+        """Like `element`, but an earlier op of the same name and type takes its place.
+
+        TensorFlow looks up a meta graph's Saver and collections by name alone. Programs that import
+        into the graph which they saved rely on that to restore the original variables.
+        """
+        element, (node, _) = self.element(name), parse_name(name)
+        if (op := self._ops.get(node)) and element in {op, *op.outputs}:
+            with suppress(KeyError):
+                if self._graph.get_operation_by_name(self.prefix + node).type == op.type:
+                    return self._graph.as_graph_element(self.prefix + name)
+        return element
+
     def _check_nodes(self) -> None:
         scratch = Graph()
         for name, node in self._nodes.items():

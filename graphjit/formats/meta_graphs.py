@@ -99,16 +99,20 @@ def clear_devices_of(meta_graph: Any) -> None:
 def add_meta_graph(meta_graph: Any, scope: str, input_map: Mapping[str, Any] | None) -> Import:
     """Adds the ops and the collections to the default graph."""
     graph, imported = get_default_graph(), Import(meta_graph.graph_def, input_map, scope)
+    earlier = graph.get_collection(GraphKeys.GLOBAL_VARIABLES)
+    known = {x.op: x for x in earlier if isinstance(x, Variable)}
     variables: dict[Operation, Variable] = {}
 
     def variable_from(data: bytes) -> Variable:
         proto = messages.parse(messages.VariableDef, data, "the meta graph")
-        reference = imported.element(proto.variable_name)
+        reference = imported.namesake(proto.variable_name)
         if getattr(reference, "op", None) is None or reference.op.definition is not VariableV2:
             raise ValueError(f"{proto.variable_name!r} is listed as a variable, but is not one")
+        if reference.op in known:
+            return known[reference.op]
         if reference.op not in variables:
-            initializer = imported.element(proto.initializer_name.partition(":")[0])
-            snapshot = imported.element(proto.snapshot_name or proto.variable_name)
+            initializer = imported.namesake(proto.initializer_name.partition(":")[0])
+            snapshot = imported.namesake(proto.snapshot_name or proto.variable_name)
             if len(initializer.inputs) != 2 or not isinstance(snapshot, Tensor):
                 raise ValueError(f"The record of the variable {proto.variable_name!r} is wrong")
             variables[reference.op] = Variable._around(reference, initializer, snapshot)
@@ -118,7 +122,7 @@ def add_meta_graph(meta_graph: Any, scope: str, input_map: Mapping[str, Any] | N
         kind = collection.WhichOneof("kind")
         items = getattr(collection, kind).value if kind and key not in _NOT_CARRIED else ()
         if kind == "node_list":
-            items = map(imported.element, items)
+            items = map(imported.namesake, items)
         elif kind == "bytes_list" and key in _OF_VARIABLES:
             items = map(variable_from, items)
         for item in items:

@@ -29,13 +29,20 @@ def generate_checkpoint_state_proto(
     if all_model_checkpoint_timestamps and len(all_model_checkpoint_timestamps) != len(paths):
         raise ValueError(f"There must be one timestamp for each of {paths}")
     if not os.path.isabs(save_dir):
-        paths = [x if os.path.isabs(x) else os.path.relpath(x, save_dir or ".") for x in paths]
+        paths = [x if os.path.isabs(x) else relative_prefix(x, save_dir) for x in paths]
     return messages.CheckpointState(
         model_checkpoint_path=paths[-1],
         all_model_checkpoint_paths=paths,
         all_model_checkpoint_timestamps=all_model_checkpoint_timestamps,
         last_preserved_timestamp=last_preserved_timestamp,
     )
+
+
+def relative_prefix(prefix: str, folder: Any) -> str:
+    """The last part stays as it is, since it may be empty: "runs/" stands for "runs/.index"."""
+    parent, name = os.path.split(prefix)
+    parent = os.path.relpath(parent or os.curdir, folder or os.curdir)
+    return name if name and parent == os.curdir else os.path.join(parent, name)
 
 
 def write_state(staging: Staging, save_dir: Any, state: Any, latest_filename: str | None) -> None:
@@ -71,10 +78,15 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
         return None
     if not state.model_checkpoint_path:
         raise ValueError(f"'{path}' names no checkpoint")
-    state.model_checkpoint_path = os.path.join(folder, state.model_checkpoint_path)
+    state.model_checkpoint_path = _located(state.model_checkpoint_path, folder)
     paths = state.all_model_checkpoint_paths
-    paths[:] = [os.path.join(folder, each) for each in paths]
+    paths[:] = [_located(each, folder) for each in paths]
     return state
+
+
+def _located(listed: str, folder: str) -> str:
+    """TensorFlow lists the prefix "runs/" as a dot."""
+    return os.path.join(folder or os.curdir, "") if listed == "." else os.path.join(folder, listed)
 
 
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
@@ -101,7 +113,8 @@ def get_checkpoint_mtimes(checkpoint_prefixes: Iterable[Any]) -> list[float]:
 def remove_checkpoint(
     checkpoint_prefix: Any, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
 ) -> None:
-    remove_files(os.fsdecode(checkpoint_prefix), meta_graph_suffix)
+    single_file = checkpoint_format_version == messages.SaverDef.V1
+    remove_files(os.fsdecode(checkpoint_prefix), meta_graph_suffix, single_file)
 
 
 def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:

@@ -119,12 +119,12 @@ class Saver:
                 self._write_state(staging, prefix, [path for path, _ in kept], latest_filename)
         self._last_checkpoints = kept
         written = [prefix] if single_file else [f"{prefix}.index", shard_path(prefix, 0, 1)]
-        files.remove_files(prefix, meta_graph_suffix, keep=[*written, meta_path])
+        files.remove_files(prefix, meta_graph_suffix, single_file, keep=[*written, meta_path])
         for path, saved_at in dropped:
             if saved_at > self._next_kept_time:
                 self._next_kept_time += self.saver_def.keep_checkpoint_every_n_hours * _HOUR
             else:
-                files.remove_files(path, meta_graph_suffix)
+                files.remove_files(path, meta_graph_suffix, single_file)
         return prefix
 
     def _rotated(self, prefix: str) -> tuple[list[tuple[str, float]], list[tuple[str, float]]]:
@@ -139,7 +139,8 @@ class Saver:
     def _write_state(self, staging: Staging, prefix: str, paths: list[str], filename: str) -> None:
         folder = base = os.path.dirname(prefix)
         if self._save_relative_paths:
-            base, prefix, *paths = (os.path.relpath(x or ".") for x in (folder, prefix, *paths))
+            base = os.path.relpath(folder or os.curdir)
+            prefix, *paths = (checkpoints.relative_prefix(x, os.curdir) for x in (prefix, *paths))
         state = checkpoints.generate_checkpoint_state_proto(base, prefix, paths)
         checkpoints.write_state(staging, folder, state, filename)
 
@@ -240,5 +241,5 @@ def import_meta_graph(
         variables = get_collection(GraphKeys.GLOBAL_VARIABLES, imported.prefix)
         return Saver(variables) if variables else None
     for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
-        setattr(saver_def, field, imported.element(getattr(saver_def, field)).name)
+        setattr(saver_def, field, imported.namesake(getattr(saver_def, field)).name)
     return Saver(saver_def=saver_def)
