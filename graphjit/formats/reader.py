@@ -138,6 +138,8 @@ def _check_tiling(entry: Entry) -> None:
     if not math.prod(entry.shape):
         return
     whole = whole_of(entry.shape)
+    if [piece.region for piece in entry.pieces] == [whole]:
+        return
     cut = [n for n, all in enumerate(whole) if any(x.region[n] != all for x in entry.pieces)]
     if len(cut) > 8:
         raise ValueError("it is sliced along too many axes")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import mmap
+import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
@@ -29,7 +30,7 @@ from graphjit.runtime.arrays import allocate
 from graphjit.session.session import Session
 
 Saveables: TypeAlias = dict[Key, Any]  # a variable's own tensor, or an eager variable
-_LARGE = 4 << 20  # bytes
+_LARGE = 256 << 10  # bytes
 _READERS = 4  # threads; most of their time goes on fresh pages and on copies in the kernel
 
 
@@ -137,7 +138,7 @@ def restore(session: Any, saveables: Saveables, prefix: str, reshape: bool) -> N
     """
     reader = checkpoints.NewCheckpointReader(prefix)
     shapes = {key: _shape_for(reader, key, x, reshape) for key, x in saveables.items()}
-    with _storage(session, saveables) as (arrays, replace), ThreadPoolExecutor(_READERS) as threads:
+    with _storage(session, saveables) as (arrays, replace):
 
         def prepare(key: Key) -> ir.Array | None:
             """New storage with the value in it, unless the old storage can take it."""
@@ -153,15 +154,29 @@ def restore(session: Any, saveables: Saveables, prefix: str, reshape: bool) -> N
                     reader.read_into(key.name, new)
             return new
 
-        def commit(prepared: list[ir.Array | None]) -> None:
-            for (key, x), new in zip(saveables.items(), prepared, strict=True):
-                if new is None:
-                    reader.read_into(key.name, arrays[key], verified=True)
-                else:
-                    replace(x, new)
+        def overwrite(key: Key) -> None:
+            reader.read_into(key.name, arrays[key], verified=True)
 
-        # On another thread, Ctrl-C cannot stop it half way.
-        threads.submit(commit, list(threads.map(prepare, saveables))).result()
+        def commit(prepared: dict[Key, ir.Array | None]) -> None:
+            _on_threads(overwrite, [key for key, new in prepared.items() if new is None])
+            for key, new in prepared.items():
+                if new is not None:
+                    replace(saveables[key], new)
+
+        with ThreadPoolExecutor(1) as thread:  # where Ctrl-C cannot stop it half way
+            thread.submit(commit, _on_threads(prepare, saveables)).result()
+
+
+def _on_threads(function: Callable[[Key], Any], keys: Iterable[Key]) -> dict[Key, Any]:
+    """Each thread takes the next key when it is free. A future for each would cost more."""
+    queue, count = list(keys), min(_READERS, os.cpu_count() or 1)
+    pending = iter(queue)
+    with ThreadPoolExecutor(count) as threads:
+        try:
+            shares = threads.map(lambda _: {key: function(key) for key in pending}, range(count))
+            return {key: result for share in shares for key, result in share.items()}
+        finally:
+            queue.clear()  # after an error or Ctrl-C, the other threads stop too
 
 
 @contextmanager
@@ -171,7 +186,8 @@ def _new_storage(shape: Shape, dtype: Any) -> Iterator[ir.Array]:
     if size < _LARGE or dtype.hasobject or sys.platform != "linux":
         yield allocate(shape, dtype)
         return
-    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    # Mapping all the pages at once costs half as much as a fault for each.
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
     yield np.ndarray(shape, dtype, memory)
     with suppress(OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
