@@ -97,6 +97,17 @@ def test_python_functions_and_later_versions_are_refused_by_name():
             tf.Session().run(f"import/{name}:0")
 
 
+def test_freezing_leaves_no_op_that_wants_a_resource():
+    table = tf.Variable([1.0, 2.0], name="table")
+    tf.constant([1], name="rows")
+    graph_def, types = table.graph.as_graph_def(), {"dtype": {"type": 1}, "Tindices": {"type": 3}}
+    graph_def.node[1].op = "VarHandleOp"
+    graph_def.node.add(name="y", op="ResourceGather", input=["table", "rows"], attr=types)
+    frozen = tf.graph_util.convert_variables_to_constants(samples.start(tf), graph_def, ["y"])
+    assert {node.op for node in frozen.node} == {"Const", "GatherV2"}
+    assert tf.Session().run(tf.import_graph_def(frozen, return_elements=["y:0"])) == [[2]]
+
+
 def test_a_deep_graph_in_any_order_imports():
     x = tf.constant(0.0)
     for _ in range(3000):

@@ -11,6 +11,7 @@ from graphjit import ir
 from graphjit.formats import messages
 from graphjit.formats.importing import import_graph_def, parse_name
 from graphjit.formats.tensors import dtype_from, write_tensor
+from graphjit.graph.dtypes import DType, int32
 
 __all__ = [
     "convert_variables_to_constants",
@@ -18,6 +19,16 @@ __all__ = [
     "import_graph_def",
     "remove_training_nodes",
 ]
+
+# For each op that reads a variable: the op that reads a tensor, and its attr for the dtype.
+_READERS = {
+    "ReadVariableOp": ("Identity", "T"),
+    "RefSwitch": ("Switch", "T"),
+    "ResourceGather": ("GatherV2", "Tparams"),
+    "ResourceGatherNd": ("GatherNd", "Tparams"),
+    "Switch": ("Switch", "T"),
+    "VariableShape": ("Shape", "T"),
+}
 
 
 def _sources(node: Any) -> Iterator[str]:
@@ -69,15 +80,26 @@ def convert_variables_to_constants(
         node.CopyFrom(messages.NodeDef(name=node.name, op="Const"))
         node.attr["dtype"].type = dtype.as_datatype_enum
         write_tensor(node.attr["value"].tensor, np.asarray(value, dtype.numpy), dtype)
-    for node in graph_def.node:
+    for node in list(graph_def.node):
         source = next(_sources(node), "")
-        if source in frozen and node.op in ("Switch", "RefSwitch", "ReadVariableOp"):
-            dtype = frozen[source]
-            node.op = "Identity" if node.op == "ReadVariableOp" else "Switch"
-            node.attr.clear()
-            node.attr["T"].type = dtype.as_datatype_enum
-            frozen |= {node.name: dtype} if node.op == "Switch" else {}
+        if source in frozen and node.op in _READERS:
+            _read_from_constant(graph_def, node, frozen[source])
+            if node.op == "Switch":
+                frozen[node.name] = frozen[source]
     return graph_def
+
+
+def _read_from_constant(graph_def: Any, node: Any, dtype: DType) -> None:
+    node.op, dtype_attr = _READERS[node.op]
+    for attr in ("dtype", "validate_indices", "_output_shapes"):
+        node.attr.pop(attr, None)
+    node.attr[dtype_attr].type = dtype.as_datatype_enum
+    if node.op == "GatherV2":
+        axis = graph_def.node.add(name=f"{node.name}/frozen_axis", op="Const")
+        axis.attr["dtype"].type = node.attr["Taxis"].type = int32.as_datatype_enum
+        batch_dims = node.attr["batch_dims"].i if "batch_dims" in node.attr else 0
+        write_tensor(axis.attr["value"].tensor, np.array(batch_dims, np.int32), int32)
+        node.input.insert(2, axis.name)
 
 
 def remove_training_nodes(input_graph: Any, protected_nodes: Collection[str] | None = None) -> Any:
