@@ -3,7 +3,6 @@
 from graphjit.ir.build import (
     apply,
     bitcast,
-    blank,
     cast,
     check,
     cond,
@@ -65,7 +64,6 @@ __all__ = [
     "Symbolic",
     "apply",
     "bitcast",
-    "blank",
     "broadcast_shapes",
     "broadcast_to",
     "cast",

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphjit.ir import primitives as prim
 from graphjit.ir.extents import Extent, Symbolic, equal, equal_shapes, first_value, show_shape
-from graphjit.ir.functions import FUNCTIONS, is_half
+from graphjit.ir.functions import FUNCTIONS
 from graphjit.ir.node import Node, Program, ShapeError
 from graphjit.ir.views import broadcast_shapes, broadcast_to
 
@@ -28,12 +28,6 @@ def constant(value: Any, dtype: Any = None) -> Node:
 
 def full(shape: Iterable[Extent], value: Any, dtype: Any) -> Node:
     return broadcast_to(constant(value, dtype), shape)
-
-
-def blank(shape: Iterable[Extent], dtype: Any) -> Node:
-    """Room to be filled, such as a loop's history. Its first contents must never matter."""
-    plain = np.dtype(dtype).kind in "biuf" and not is_half(np.dtype(dtype))
-    return prim.blank(shape, dtype) if plain else full(shape, 0, dtype)
 
 
 def iota(length: Extent, dtype: Any = np.int32) -> Node:

@@ -49,12 +49,6 @@ def constant(shape: Dims, dtype: DType, *, value: Array) -> Any:
 
 
 @primitive
-def blank(shape: Dims, dtype: DType) -> Any:
-    """Room whose every element is written before it is used. Compiled code leaves it unset."""
-    return np.zeros(shape, dtype)
-
-
-@primitive
 def extent(shape: Dims, dtype: DType, *, value: int) -> Any:
     """An extent as an integer scalar."""
     return np.array(value).astype(dtype)

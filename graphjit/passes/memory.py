@@ -48,7 +48,7 @@ def plan_memory(tasks: list[Task]) -> MemoryPlan:
                 in_scratch[chain][buffer] = first.kernel, last.kernel
                 continue
         # What a loop takes from before it must last through every trip.
-        ends = (end for start, end in loops if first.task <= start <= last.task)
+        ends = (end for start, end in loops if first.task < start <= last.task)
         in_arena[buffer] = first.task, max([last.task, *ends])
     scratch = {chain: _share_slots(lifetimes) for chain, lifetimes in in_scratch.items()}
     return MemoryPlan(_share_slots(in_arena), scratch, row_strides)
@@ -59,8 +59,6 @@ def _uses_of_temporaries(tasks: list[Task]) -> dict[Buffer, list[Use]]:
     for time, task in enumerate(tasks):
         if isinstance(task, Jump) and task.unless:
             uses[task.unless.storage].append(Use(time, 0, None))
-        for buffer in task.carried if isinstance(task, Label) else ():
-            uses[buffer.storage].append(Use(time, 0, None))
         for turn, kernel in enumerate(task.kernels if isinstance(task, Chain) else ()):
             for each in kernel.statements:
                 for access in (*loads_of(each), each.target):

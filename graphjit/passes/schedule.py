@@ -7,7 +7,6 @@ two barriers that share their rows are a chain.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from graphjit.ir import Extent
@@ -30,9 +29,8 @@ class Jump:
     unless: Buffer | None = None
 
 
-@dataclass(eq=False)
 class Label:
-    carried: Sequence[Buffer] = ()  # by the loop that starts here
+    pass
 
 
 Task = Chain | Jump | Label
@@ -53,8 +51,8 @@ def schedule(steps: list[Step]) -> list[Task]:
                 otherwise, end = Label(), Label()
                 tasks += [Jump(otherwise, predicate), *schedule(if_true), Jump(end)]
                 tasks += [otherwise, *schedule(if_false), end]
-            case Loop(predicate, (body,), carried):
-                start, end = Label(carried), Label()
+            case Loop(predicate, (body,)):
+                start, end = Label(), Label()
                 tasks += [start, Jump(end, predicate), *_trip(body, predicate), Jump(start), end]
     return tasks
 

@@ -231,10 +231,7 @@ class Builder:
 
     def _loop(self, node: Node) -> None:
         (body,) = node.params["branches"]
-        carried = {
-            x: _fresh(first) if first.primitive is prim.blank else self._copy(first)
-            for x, first in zip(body.state, node.inputs, strict=False)
-        }
+        carried = {x: self._copy(first) for x, first in zip(body.state, node.inputs, strict=False)}
         operands = (self.locations[x] for x in node.inputs[len(carried) :])
         inner = Builder(
             body, carried | dict(zip(body.inputs, operands, strict=True)), self.writer.nested()
@@ -249,7 +246,6 @@ class Builder:
 
     _MAKERS: ClassVar[dict[Primitive, Callable[[Any, Node], Location | None]]] = {
         prim.constant: _constant,
-        prim.blank: lambda _, node: _fresh(node),
         prim.reshape: _reshape,
         prim.concat: _concat,
         prim.reduce: _reduce,
