@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import mmap
 import os
@@ -31,6 +32,7 @@ from graphjit.session.session import Session
 
 Saveables: TypeAlias = dict[Key, Any]  # a variable's own tensor, or an eager variable
 _LARGE = 256 << 10  # bytes
+_LIBC, _MADV_POPULATE_WRITE = ctypes.CDLL(None), 23
 _READERS = 4  # threads; most of their time goes on fresh pages and on copies in the kernel
 
 
@@ -186,11 +188,22 @@ def _new_storage(shape: Shape, dtype: Any) -> Iterator[ir.Array]:
     if size < _LARGE or dtype.hasobject or sys.platform != "linux":
         yield allocate(shape, dtype)
         return
-    # Mapping all the pages at once costs half as much as a fault for each.
-    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
-    yield np.ndarray(shape, dtype, memory)
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    storage = np.ndarray(shape, dtype, memory)
+    _populate(storage.ctypes.data, size)
+    yield storage
     with suppress(OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
+
+
+def _populate(address: int, size: int) -> None:
+    """Maps pages in runs, which is cheaper than a fault for each. An old kernel just declines.
+
+    The mmap module would hold the GIL meanwhile, and one long run would stall other threads' maps.
+    """
+    for start in range(0, size, _LARGE):
+        length = ctypes.c_size_t(min(_LARGE, size - start))
+        _LIBC.madvise(ctypes.c_void_p(address + start), length, _MADV_POPULATE_WRITE)
 
 
 def _shape_for(reader: CheckpointReader, key: Key, variable: Any, reshape: bool) -> Shape:
