@@ -176,6 +176,7 @@ def test_a_mistake_overwrites_no_file(graphjit):
     assert "overwritten" in graphjit("run", "--profile-json", script, earlier, status=2)
     graphjit("run", "--profile-json", earlier, "missing.py", status=2)
     assert [(graphjit.folder / name).read_text() for name in (script, earlier)] == [MODEL, "[]"]
+    assert graphjit("run", "--profile-json", "-", script) == "[]"
 
 
 def test_the_profile_reaches_inside_loops(graphjit):

@@ -13,13 +13,14 @@ as_json = click.option("--json", is_flag=True, help="Print JSON.")
 
 
 class OutputFile(click.Path):
-    """A file to write later, which stays as it is until then."""
+    """A file to write later, which stays as it is until then. A dash is standard output."""
 
     def __init__(self) -> None:
-        super().__init__(dir_okay=False, writable=True)
+        super().__init__(dir_okay=False, writable=True, allow_dash=True)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> Any:
-        super().convert(value, param, ctx)
+        if super().convert(value, param, ctx) == "-":
+            return Path(value)
         path = Path(value).absolute()  # a script may change the working folder
         if path.suffix == ".py":  # the file was left out, and the script has taken its place
             self.fail(f"{value!r} is a script, and would be overwritten.", param, ctx)

@@ -40,7 +40,8 @@ def print_json(value: object) -> None:
 
 def write_file(path: Path, text: str) -> None:
     try:
-        path.write_text(text, encoding="utf-8")
+        with click.open_file(path, "w", encoding="utf-8") as file:
+            file.write(text)
     except OSError as error:
         raise click.ClickException(f"Cannot write {path}: {error.strerror}.") from None
 
