@@ -1,25 +1,16 @@
 """Every conformance case, as users run it and again with every run forced through the compiler."""
 
-from fnmatch import fnmatch
-
 import check
 import pytest
 
 import graphjit as tf
 
-# Cases whose ops do not exist yet. One that starts to pass fails until it leaves this list.
-NOT_BUILT = [
-]
 SECONDS = 120
-
-
-def _cases():
-    for topic in check.topics():
-        for name in topic.cases:
-            label = f"{topic.name}/{name}"
-            missing = any(fnmatch(label, pattern) for pattern in NOT_BUILT)
-            marks = [pytest.mark.xfail(reason="its ops are not built yet")] if missing else []
-            yield pytest.param(topic, name, id=label, marks=marks)
+CASES = [
+    pytest.param(topic, name, id=f"{topic.name}/{name}")
+    for topic in check.topics()
+    for name in topic.cases
+]
 
 
 @pytest.fixture(scope="module", params=["default", "always_compile"])
@@ -41,7 +32,7 @@ def eager_worker(mode):
 
 
 @pytest.mark.usefixtures("mode")
-@pytest.mark.parametrize(("topic", "name"), list(_cases()))
+@pytest.mark.parametrize(("topic", "name"), CASES)
 def test_case(topic, name, request):
     if topic.eager:
         reply = request.getfixturevalue("eager_worker").run(topic.path, name, SECONDS)
