@@ -63,10 +63,14 @@ def test_files_written_now_open_here_and_in_tensorflow():
         subprocess.run([python, samples.__file__, "check", "now", "--tensorflow"], check=True)
 
 
+def _is_defined_by_a_test(op):
+    return any(getattr(rule, "__module__", "").startswith("test_") for rule in (op.lower, op.host))
+
+
 def test_every_op_type_is_tensorflows_or_declared_our_own():
     """A new type of our own belongs in `attrs._OWN`, and is then a stored format."""
     theirs = set((FILES / "tensorflow_op_types.txt").read_text().split())
-    ours = {type for type, op in DEFINITIONS.items() if "graphjit" in str(op.shape.__module__)}
+    ours = {type for type, op in DEFINITIONS.items() if not _is_defined_by_a_test(op)}
     assert {type for type in ours - theirs if not attrs.is_own(type)} == set()
     assert DEFINITIONS.keys() >= attrs._OWN
 

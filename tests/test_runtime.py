@@ -37,7 +37,7 @@ def train(threads=0, rows=3000):
         step = tf.train.AdamOptimizer(0.01).minimize(loss)
         sess = tf.Session(config=tf.ConfigProto(intra_op_parallelism_threads=threads))
         sess.run(tf.global_variables_initializer())
-    feeds = {x: random.normal(size=(rows, 70)), labels: random.integers(5, size=rows)}
+    feeds = {x: random.normal(size=(rows, 70)).astype("f4"), labels: random.integers(5, size=rows)}
     losses = [float(sess.run([loss, step], feeds)[0]) for _ in range(3)]
     return sess, losses, sess.run(w1).tobytes()
 """
@@ -242,3 +242,13 @@ def test_kernels_are_compiled_here_when_a_worker_dies(monkeypatch, tmp_path):
     texts = {f"k{n}": f"@njit\ndef k{n}(lo, hi):\n    return lo + {n}\n" for n in range(12)}
     codes = dict(compile_kernels(texts, cores=2))
     assert codes.keys() == texts.keys() and all(name.encode() in codes[name] for name in codes)
+
+
+def test_a_large_float64_feed_is_rounded_as_numpy_rounds_it():
+    x, sess = tf.placeholder(tf.float32), tf.Session()
+    value = np.random.default_rng(0).normal(size=(301, 333))
+    value[0, :3] = np.nan, np.inf, -0.0
+    y = -x
+    results = [sess.run(y, {x: value * n}) for n in (1, 2, 3)]
+    expected = np.float32([-value * n for n in (1, 2, 3)])
+    np.testing.assert_array_equal(results, expected, strict=True)

@@ -19,7 +19,6 @@ from graphjit.codegen.lanes import (
     builtin,
     call,
     llvm_type,
-    machine,
 )
 from graphjit.ir.node import DType
 
@@ -52,6 +51,26 @@ def maximum(a: Operand, b: Operand) -> Lanes:
 def minimum(a: Operand, b: Operand) -> Lanes:
     x, y = alike(a, b)
     return _keeping_nan(y, select(y < x, y, x))
+
+
+@builtin
+def running_maximum(a: Operand, b: Operand) -> Lanes:
+    return _either_way(operator.gt, *alike(a, b))
+
+
+@builtin
+def running_minimum(a: Operand, b: Operand) -> Lanes:
+    return _either_way(operator.lt, *alike(a, b))
+
+
+def _either_way(beats: Callable[[Lanes, Lanes], Lanes], x: Lanes, y: Lanes) -> Lanes:
+    """For folds, as it needs no mask. The two orders differ only at NaN, which survives an OR."""
+    first, second = select(beats(x, y), x, y), select(beats(y, x), y, x)
+    if x.dtype.kind != "f":
+        return first
+    bits = f"int{8 * x.dtype.itemsize}"
+    merged: Lanes = first.bitcast(bits) | second.bitcast(bits)
+    return merged.bitcast(x.dtype)
 
 
 def _keeping_nan(y: Lanes, chosen: Lanes) -> Lanes:
@@ -149,8 +168,8 @@ FOLDS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
     "multiply": operator.mul,
     "and": operator.and_,
     "or": operator.or_,
-    "maximum": maximum,
-    "minimum": minimum,
+    "maximum": running_maximum,
+    "minimum": running_minimum,
 }
 
 
@@ -162,16 +181,7 @@ def splat(x: Lanes, width: int) -> Lanes:
 @builtin
 def across_lanes(function: str, x: Lanes) -> Lanes:
     """Folds the lanes into one, half against half."""
-    if function in ("maximum", "minimum") and x.dtype.kind == "f" and not machine().is_arm:
-        # Looking for NaN once, on the side, keeps it off the chain of comparisons.
-        plain = across_lanes_by(
-            lambda a, b: select(a > b if function == "maximum" else a < b, a, b), x
-        )
-        return select(any_lane(x != x), np.nan, plain)
-    return across_lanes_by(FOLDS[function], x)
-
-
-def across_lanes_by(fold: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
+    fold = FOLDS[function]
     while x.width > 2:
         half = x.width // 2
         x = fold(x.shuffle(range(half)), x.shuffle(range(half, x.width)))

@@ -87,21 +87,28 @@ def load(buffer: Pointer, index: Operand, mask: Lanes) -> Lanes:
 @builtin
 def store(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
     """The reverse of `load`."""
-    x = x.convert(buffer.stored).widened(mask.width)
-    name, place = _access(buffer, index, x, ("store", "scatter"))
-
-    def masked_by(live: Lanes) -> None:
-        call(name, llvm.VoidType(), _as_vector(x), place, _alignment(buffer), _as_vector(live))
-
-    if machine().has("avx512bw") or mask.width == 1:
-        return masked_by(mask)
     # Before AVX-512, a masked store takes ten times as long as a plain one.
+    move = _store_masked if machine().has("avx512bw") else store_far
+    move(buffer, index, x, mask)
+
+
+@builtin
+def store_far(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
+    """Stores whole vectors plainly, so that the CPU need not read the lines that they fill."""
+    if mask.width == 1:
+        return _store_masked(buffer, index, x, mask)
     with builder().if_else(any_lane(~mask).value, likely=False) as (partly, wholly):
         with partly:
-            masked_by(mask)
+            _store_masked(buffer, index, x, mask)
         with wholly:
-            masked_by(all_lanes(mask.width))
+            _store_masked(buffer, index, x, all_lanes(mask.width))
     return None
+
+
+def _store_masked(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
+    x = x.convert(buffer.stored).widened(mask.width)
+    name, place = _access(buffer, index, x, ("store", "scatter"))
+    call(name, llvm.VoidType(), _as_vector(x), place, _alignment(buffer), _as_vector(mask))
 
 
 @builtin

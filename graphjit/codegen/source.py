@@ -249,7 +249,7 @@ class KernelPrinter:
             folded = (
                 f"{total.text} {sign} {value.tight}"
                 if sign
-                else f"{statement.fold}({total.text}, {value.text})"
+                else f"running_{statement.fold}({total.text}, {value.text})"
             )
         vector = self.nest.vector
         if (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphjit.ir import Extent
+from graphjit.ir.extents import typical
 from graphjit.ir.loops import (
     Apply,
     Buffer,
@@ -41,6 +43,7 @@ PREFIX = {"negative": "-", "not": "~"}
 # Other numbers are arguments, so that kernels which differ only in them are compiled once.
 LARGEST_LITERAL = 32
 LITERAL_FLOATS = {0.0, 0.5, 1.0, 2.0, -0.5, -1.0, -2.0, np.inf, -np.inf}
+UNCACHED_FROM = {"output": 1 << 15, "temporary": 1 << 22}  # elements
 LONGEST_TERM = 60  # characters; a longer one gets a name
 
 
@@ -162,7 +165,10 @@ class TermPrinter:
         pointer, place, mask = self._access(target, "y", self.vector is not None)
         if mask is None:
             return self.lines.add(f"{pointer}[{place}] = {value.text}")
-        return self.lines.add(f"store({pointer}, {place}, {value.text}, {mask.text})")
+        storage = target.buffer.storage
+        far = typical(storage.size) >= UNCACHED_FROM.get(storage.role, math.inf)
+        function = "store_far" if far else "store"
+        return self.lines.add(f"{function}({pointer}, {place}, {value.text}, {mask.text})")
 
     def address(self, access: Load) -> str:
         pointer, offset = self.parameters.pointer(access, "x")

@@ -10,7 +10,7 @@ import numpy as np
 from graphjit import ir
 from graphjit.ir import Extent, Node, Shape
 from graphjit.ir import primitives as prim
-from graphjit.ir.extents import strides_of, typical
+from graphjit.ir.extents import strides_of
 from graphjit.ir.interpreter import evaluate
 from graphjit.ir.primitives import Moves
 from graphjit.passes.contraction import suits_tile
@@ -236,18 +236,6 @@ def reduce_nothing(node: Node) -> Node | None:
 @simplify.on(prim.scan)
 def scan_nothing(node: Node) -> Node | None:
     return node.inputs[0] if node.shape[node.params["axis"]] == 1 else None
-
-
-@simplify.on(prim.scan)
-def scan_rows_side_by_side(node: Node) -> Node | None:
-    """Each step along a row waits for the last, but steps in different rows share a vector."""
-    last = node.rank - 1
-    if node.params["axis"] != last or not last or min(map(typical, node.shape[-2:])) < THIN:
-        return None
-    swapped = (*range(last - 1), last, last - 1)
-    return ir.transpose(
-        ir.scan(node.params["function"], ir.transpose(node.inputs[0], swapped), last - 1), swapped
-    )
 
 
 @simplify.on(prim.check)

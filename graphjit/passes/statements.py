@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from graphjit.ir import Node, Program, Shape
+from graphjit.ir import Node, Program, Shape, views
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import identity_of
 from graphjit.ir.loops import (
@@ -14,7 +14,6 @@ from graphjit.ir.loops import (
     Apply,
     Branch,
     Buffer,
-    Expression,
     Inside,
     Loop,
     Role,
@@ -160,20 +159,20 @@ class Builder:
         return into
 
     def _scan(self, node: Node) -> Location:
-        into, reader = _fresh(node), self._reader(node, node.shape)
-        space, axis, function = reader.space, node.params["axis"], node.params["function"]
-        before = [at.shifted(-1) if n == axis else at for n, at in enumerate(space.point)]
-        exists = Inside(before[axis], node.shape[axis])
-        earlier: Expression = space.at(into, before, (exists,))
-        if any((identity := identity_of(function, node.dtype)).tobytes()):
-            earlier = Apply(
-                "select", (exists, earlier, Scalar(identity.tobytes(), node.dtype)), node.dtype
-            )
-        running = Apply(
-            function, (earlier, reader.element(node.inputs[0], space.point)), node.dtype
-        )
-        target = space.at(into, space.point)
-        self.writer.update(reader, target, running, ordered=space.loops([axis]))
+        """The first step is apart, so that the others can keep the running value in a register."""
+        (x,), into, axis = node.inputs, _fresh(node), node.params["axis"]
+        length = node.shape[axis]
+        first = self._reader(node, views.replace(node.shape, axis, 1))
+        exists = () if isinstance(length, int) else (Inside(first.space.zero, length),)
+        target = first.space.at(into, first.space.point, exists)
+        self.writer.update(first, target, first.element(x, first.space.point, exists), ordered=())
+
+        rest = self._reader(node, views.replace(node.shape, axis, length - 1))
+        space = rest.space
+        point = [at.shifted(1) if n == axis else at for n, at in enumerate(space.point)]
+        operands = (space.at(into, space.point), rest.element(x, point))
+        running = Apply(node.params["function"], operands, node.dtype)
+        self.writer.update(rest, space.at(into, point), running, ordered=space.loops([axis]))
         return into
 
     def _spread(self, node: Node) -> Location:

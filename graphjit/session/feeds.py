@@ -16,6 +16,7 @@ from graphjit.graph.tensor import CompositeTensor, Operand, Tensor
 from graphjit.ops.slices import IndexedSlicesValue
 
 _COMPOUND = (tuple, CompositeTensor)
+_LARGE = 1 << 16  # elements
 
 
 def flattened(feed_dict: Any) -> dict[Any, Any]:
@@ -59,12 +60,20 @@ def tensor_for(graph: Graph, key: Any) -> Tensor:
     return tensor
 
 
-def converter(tensor: Tensor) -> Callable[[Any], ir.Array]:
-    """A function from a fed value to an aligned C-contiguous array of the tensor's dtype."""
+def converter(tensor: Tensor, threads: int | None = None) -> Callable[[Any], ir.Array]:
+    """A function from a fed value to an aligned C-contiguous array of the tensor's dtype.
+
+    Given `threads`, it converts a large float64 array with a kernel.
+    """
     dtype = tensor.dtype.numpy
     as_array: Any = _as_strings if dtype.kind == "O" else np.asarray
+    narrows = dtype == np.float32
 
     def convert(value: Any) -> ir.Array:
+        if type(value) is np.ndarray and narrows and threads is not None and _is_large(value):
+            from graphjit.runtime.narrowing import narrowed  # it imports the compiler
+
+            return narrowed(value, threads)
         try:
             array: ir.Array = as_array(value, dtype, "C")
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
@@ -72,6 +81,13 @@ def converter(tensor: Tensor) -> Callable[[Any], ir.Array]:
         return array if type(value) is float or array.flags.aligned else array.copy()
 
     return convert
+
+
+def _is_large(array: ir.Array) -> bool:
+    """Whether it is many float64s, which a kernel can read where they lie."""
+    if array.size < _LARGE or array.dtype != np.float64:
+        return False
+    return array.flags.c_contiguous and array.flags.aligned
 
 
 def _as_strings(value: Any, dtype: Any, order: str) -> ir.Array:

@@ -159,8 +159,13 @@ class ProgramRunner:
         state = [shared.store.read(key, initial) for key, initial in lowered.state]
         if executable is None:
             return Binding(partial(_interpret, lowered, sizes, state, single, shared))
+        threads = shared.resources.threads
         feeds = tuple(
-            Feed(key, converter(tensor_of(x)), array.copy() if x in self._specialised else None)
+            Feed(
+                key,
+                converter(tensor_of(x), threads),
+                array.copy() if x in self._specialised else None,
+            )
             for key, x, array in zip(keys, self.stage.inputs, arrays, strict=True)
             if array is not None
         )
