@@ -17,8 +17,9 @@ from graphjit import ir
 from graphjit.codegen.host import host_machine
 from graphjit.codegen.workers import compile_kernels
 from graphjit.runtime import disk_cache
+from graphjit.runtime.arrays import allocate
 from graphjit.runtime.calling import Feed, Signature
-from graphjit.runtime.executable import Executable, allocate
+from graphjit.runtime.executable import Executable
 from graphjit.runtime.resources import Resources
 
 TRAINING = """

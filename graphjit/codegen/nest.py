@@ -47,7 +47,7 @@ class Nest:
             accesses = self.kernel.accesses()[2:] if leader.fold else []
             accesses = [x for x in accesses if x.index.steps[leader.tile.rows] != 0]
         elif vector is not None and _is_heavy_stream(self.kernel, vector):
-            accesses = [load for each in self.kernel.body for load in each.loads()]
+            accesses = [load for each in self.kernel.body for load in each.loads]
         else:
             return []
         streams = {
@@ -157,7 +157,7 @@ def _cost(kernel: Kernel, axis: int | None, lanes: int) -> float:
     cost += (epilogue + ACROSS_LANES_COST if axis in leader.reduced else epilogue / filled) / folded
     for each in kernel.statements:
         once = folded if each in kernel.epilogue else 1
-        for access in (*each.loads(), each.target):
+        for access in (*each.loads, each.target):
             if access.buffer not in kernel.unstored and _is_scattered(access.index, axis):
                 stores = access is each.target
                 cost += (SCATTER_COST if stores else GATHER_COST) / (

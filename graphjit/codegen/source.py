@@ -204,7 +204,7 @@ class KernelPrinter:
     def _assign(self, printer: TermPrinter, statement: Statement, value: Term) -> None:
         buffer = statement.target.buffer
         later = self.kernel.statements[self.kernel.statements.index(statement) + 1 :]
-        if any(load.buffer is buffer for each in later for load in each.loads()):
+        if any(load.buffer is buffer for each in later for load in each.loads):
             value = printer.held[buffer] = (
                 value if value.text.isidentifier() else self.lines.name(value)
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -146,6 +147,7 @@ class Statement:
     def kept(self) -> list[int]:
         return [axis for axis in range(len(self.shape)) if axis not in self.reduced]
 
+    @cached_property
     def loads(self) -> list[Load]:
         nested = [*operands_of(self.target), self.value]
         return [x for root in nested for x in subexpressions(root) if isinstance(x, Load)]
@@ -207,7 +209,7 @@ class Kernel:
 
     def accesses(self) -> list[Load]:
         """The loads and stores that reach memory."""
-        every = (x for each in self.statements for x in (*each.loads(), each.target))
+        every = (x for each in self.statements for x in (*each.loads, each.target))
         return [access for access in every if access.buffer not in self.unstored]
 
 

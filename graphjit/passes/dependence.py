@@ -3,23 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 from graphjit.ir import Extent
 from graphjit.ir.loops import Branch, Buffer, Load, Loop, Statement, Step
 
-_loads: WeakKeyDictionary[Statement, list[Load]] = WeakKeyDictionary()
-
-
-def loads_of(statement: Statement) -> list[Load]:
-    if statement not in _loads:
-        _loads[statement] = statement.loads()
-    return _loads[statement]
-
 
 def buffers_read(step: Step) -> list[Buffer]:
     if isinstance(step, Statement):
-        return list(dict.fromkeys(load.buffer for load in loads_of(step)))
+        return list(dict.fromkeys(load.buffer for load in step.loads))
     inside = (buffer for body in step.bodies for each in body for buffer in buffers_read(each))
     carried = step.results if isinstance(step, Loop) else ()
     return list(dict.fromkeys([step.predicate, *carried, *inside]))
@@ -38,8 +29,8 @@ def is_check(step: Step) -> bool:
 
 def conflicts(earlier: Statement, later: Statement) -> Iterator[tuple[Load, Load]]:
     """The pairs of accesses, one from each, to the same memory, of which one is a store."""
-    pairs = [(earlier.target, access) for access in (later.target, *loads_of(later))]
-    pairs += [(load, later.target) for load in loads_of(earlier)]
+    pairs = [(earlier.target, access) for access in (later.target, *later.loads)]
+    pairs += [(load, later.target) for load in earlier.loads]
     return ((a, b) for a, b in pairs if a.buffer.lies_in(b.buffer) or b.buffer.lies_in(a.buffer))
 
 

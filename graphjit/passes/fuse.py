@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from graphjit.ir import Shape
 from graphjit.ir.loops import Buffer, Kernel, Statement, subexpressions
-from graphjit.passes.dependence import conflicts, loads_of, same_place
+from graphjit.passes.dependence import conflicts, same_place
 
 LARGEST_KERNEL = 72  # in terms of its expressions
 SIBLINGS_TRIED = 4
@@ -47,7 +47,7 @@ def _worth_sharing(statement: Statement) -> list[Buffer | None]:
     """The buffers that it streams through. Scalar statements are all siblings, under None."""
     if not statement.shape:
         return [None]
-    loads = loads_of(statement)
+    loads = statement.loads
     return list(dict.fromkeys(load.buffer for load in loads if 0 not in load.index.steps))
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from graphjit.ir import postorder
 from graphjit.ir.loops import Buffer, Load, Statement, Step
-from graphjit.passes.dependence import buffers_read, is_check, loads_of, same_place
+from graphjit.passes.dependence import buffers_read, is_check, same_place
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.writer import Writer
 
@@ -54,7 +54,7 @@ def _can_overwrite(writers: list[Step], old: Buffer) -> bool:
             continue
         if position or not isinstance(step, Statement) or step.fold or step.ordered or step.tile:
             return False
-        if not all(same_place(x, step.target) for x in loads_of(step) if x.buffer is old):
+        if not all(same_place(x, step.target) for x in step.loads if x.buffer is old):
             return False
     return True
 

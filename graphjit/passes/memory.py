@@ -9,7 +9,7 @@ from typing import NamedTuple
 from graphjit.ir import Extent
 from graphjit.ir.extents import typical
 from graphjit.ir.loops import Buffer
-from graphjit.passes.dependence import loads_of, row_stride
+from graphjit.passes.dependence import row_stride
 from graphjit.passes.schedule import Chain, Jump, Label, Task
 
 Slots = list[list[Buffer]]  # each as large as its largest buffer
@@ -61,7 +61,7 @@ def _uses_of_temporaries(tasks: list[Task]) -> dict[Buffer, list[Use]]:
             uses[task.unless.storage].append(Use(time, 0, None))
         for turn, kernel in enumerate(task.kernels if isinstance(task, Chain) else ()):
             for each in kernel.statements:
-                for access in (*loads_of(each), each.target):
+                for access in (*each.loads, each.target):
                     uses[access.buffer.storage].append(Use(time, turn, row_stride(each, access)))
     return {buffer: found for buffer, found in uses.items() if buffer.role == "temporary"}
 

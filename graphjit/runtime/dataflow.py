@@ -24,7 +24,7 @@ def describe_kernels(
     chains = enumerate(loaded.plan.chains)
     kernels = [(chain_number, kernel) for chain_number, chain in chains for kernel in chain.kernels]
     for number, (chain_number, kernel) in enumerate(kernels):
-        read = {load.buffer for each in kernel.statements for load in each.loads()}
+        read = {load.buffer for each in kernel.statements for load in each.loads}
         written = {each.target.buffer for each in kernel.statements} - kernel.unstored
         yield {
             "name": loaded.kernels[kernel][0].name,

@@ -10,10 +10,9 @@ from graphjit.codegen.host import host_machine
 from graphjit.codegen.source import print_kernel
 from graphjit.codegen.terms import Address
 from graphjit.passes.plan import make_plan
-from graphjit.runtime.arrays import allocate as allocate
+from graphjit.runtime.arrays import allocate
 from graphjit.runtime.blocks import demands_of
 from graphjit.runtime.calling import Signature, Step
-from graphjit.runtime.explanation import Explanation as Explanation
 from graphjit.runtime.loader import load_kernels
 from graphjit.runtime.replay import CheckFailed, raise_failure
 from graphjit.runtime.resources import Resources

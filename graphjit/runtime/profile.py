@@ -93,7 +93,7 @@ def work_of(kernel: Kernel, sizes: ir.Sizes) -> tuple[int, int]:
         if statement in kernel.epilogue:
             shape = [1 if axis in kernel.leader.reduced else n for axis, n in enumerate(shape)]
         flops += math.prod(shape) * _operations(statement)
-        for access in (*statement.loads(), statement.target):
+        for access in (*statement.loads, statement.target):
             if access.buffer not in kernel.unstored:
                 index, key = access.index, (access.buffer, access is statement.target)
                 moving = [n for n, step in zip(shape, index.steps, strict=True) if step != 0]

@@ -12,6 +12,7 @@ import numpy as np
 from graphjit import ir
 from graphjit.graph.tensor import Operation
 from graphjit.ops.context import HostContext
+from graphjit.runtime.arrays import allocate
 
 
 class Store:
@@ -75,8 +76,6 @@ def stored(value: ir.Array) -> ir.Array:
     """A copy that compiled steps can update in place."""
     if value.dtype == object:
         return value.copy()
-    from graphjit.runtime.executable import allocate  # the compiler is imported on first use
-
     array = allocate(value.shape, value.dtype)
     array[...] = value
     return array
