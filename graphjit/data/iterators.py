@@ -10,7 +10,6 @@ import numpy as np
 
 from graphjit import ir
 from graphjit.data.functions import Call
-from graphjit.data.ops import boxed
 from graphjit.data.readers import Element, Reader, Source
 from graphjit.data.structure import Structured, paired, specs_from
 from graphjit.eager.signatures import TensorSpec
@@ -20,7 +19,7 @@ from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ir import Array
 from graphjit.ops.basic import Placeholder
-from graphjit.ops.callbacks import arguments_from
+from graphjit.ops.callbacks import arguments_from, boxed
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, constant_of, no_gradient
 from graphjit.ops.random.streams import get_seed

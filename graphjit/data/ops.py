@@ -20,17 +20,12 @@ from graphjit.errors import DataLossError
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import DType
 from graphjit.ir import Array
-from graphjit.ops.callbacks import arguments_from
+from graphjit.ops.callbacks import arguments_from, boxed
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, TypeRule, no_gradient
 
 _DATASET, _INTEGER, _FLAG = dtypes.variant, dtypes.int64, dtypes.bool
 _LARGEST_SEED = 2**31 - 1
-
-
-def boxed(value: Any) -> Array:
-    """The value of a scalar tensor that holds a Python object."""
-    return np.fromiter([value], object).reshape(())
 
 
 def _dataset_op(type: str, **inputs: TypeRule) -> Callable[[Callable[..., Source]], OpDef]:

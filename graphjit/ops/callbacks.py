@@ -39,6 +39,11 @@ def arguments_from(arrays: Iterable[ir.Array]) -> list[Any]:
     return [array.copy() if array.ndim else array[()] for array in arrays]
 
 
+def boxed(value: Any) -> ir.Array:
+    """The value of a scalar tensor that holds a Python object."""
+    return np.fromiter([value], object).reshape(())
+
+
 def _call(
     ctx: HostContext, *arrays: ir.Array, function: Callable[..., Any], Tout: Sequence[DType]
 ) -> list[ir.Array]:

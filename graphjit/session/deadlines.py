@@ -26,6 +26,12 @@ def check() -> None:
         raise DeadlineExceededError(None, None, message)
 
 
+def acquire(lock: threading.Lock) -> None:
+    """Waits for `lock` until the time limit, or Ctrl-C."""
+    while not lock.acquire(timeout=min(max(_limit.end - monotonic(), 0), threading.TIMEOUT_MAX)):
+        check()
+
+
 @contextmanager
 def within(milliseconds: int) -> Iterator[None]:
     """Zero or less sets no limit."""

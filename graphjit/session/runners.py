@@ -49,8 +49,14 @@ class Shared:
     planned_steps: int = 0  # native steps that a plan ran, not a shortcut
     kernels_compiled: int = 0
     kernels_loaded: int = 0
+    is_closed: bool = False
+    on_close: list[Callable[[], None]] = field(default_factory=list)  # these wake waiting host ops
+    acquire = staticmethod(deadlines.acquire)  # how a host op waits
 
     def clear(self) -> None:
+        self.is_closed = True
+        while self.on_close:
+            self.on_close.pop()()
         self.store.arrays.clear()
         self.store.hosts.clear()
 
