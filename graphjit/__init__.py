@@ -63,23 +63,33 @@ __version__ = "0.1.0"
 __getattr__, __dir__ = _on_first_use(
     globals(),
     {
+        "app": "=app",
         "compat": "=compat",
+        "config": "=config",
+        "core": "=core",
         "data": "=data",
         "eager": "GradientTape Module TensorSpec disable_eager_execution "
         "disable_resource_variables disable_v2_behavior disable_v2_tensorshape "
         "enable_eager_execution enable_resource_variables enable_v2_behavior "
         "enable_v2_tensorshape executing_eagerly executing_eagerly_outside_functions function "
         "py_function",
+        "examples": "=examples",
+        "flags": "=flags",
         "formats.freezing": "=graph_util import_graph_def",
         "formats.messages": "AttrValue Event GraphDef HistogramProto LogMessage MetaGraphDef "
         "NameAttrList NodeDef SessionLog Summary SummaryMetadata",
         "formats.tensors": "make_ndarray make_tensor_proto",
+        "gfile": "=gfile",
         "io": "=io",
+        "keras": "=keras",
         "layers": "=layers",
+        "logging": "=logging get_logger",
         "losses": "=losses",
         "metrics": "=metrics",
+        "python": "=python",
         "session.session": "InteractiveSession Session",
         "summary": "=summary",
+        "test": "=test",
         "train": "=train",
     },
 )

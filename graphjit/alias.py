@@ -8,6 +8,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from graphjit.lazy import Absence
+
 __all__ = ["alias_tensorflow"]
 
 TENSORFLOW_VERSION = "1.15.5"  # the last of TensorFlow 1: scripts test it to choose their API
@@ -22,15 +24,17 @@ def alias_tensorflow() -> None:
             "`import tensorflow`; in a notebook, restart the kernel first"
         )
     version = ModuleType("graphjit.version")
-    vars(version)["VERSION"] = TENSORFLOW_VERSION
-    vars(package).update(__version__=version.VERSION, VERSION=version.VERSION, version=version)
+    about = {"VERSION": TENSORFLOW_VERSION, "GIT_VERSION": "graphjit"}
+    vars(version).update(about)
+    vars(package).update(about, __version__=TENSORFLOW_VERSION, version=version)
     sys.modules["tensorflow"] = package
     import_attributes_of("tensorflow")
 
 
 def import_attributes_of(package: str) -> None:
     """Lets `import package.X` find the module that is its attribute X, wherever that lives."""
-    _aliases.prefixes += (f"{package}.",)
+    if not package.startswith(_aliases.prefixes):
+        _aliases.prefixes += (f"{package}.",)
     if _aliases not in sys.meta_path:
         sys.meta_path.insert(0, _aliases)
 
@@ -52,7 +56,8 @@ class _Aliases:
 
     def exec_module(self, blank: ModuleType) -> None:
         assert blank.__spec__
-        sys.modules[blank.__name__] = blank.__spec__.loader_state
+        module = sys.modules[blank.__name__] = blank.__spec__.loader_state
+        vars(module).setdefault("__path__", [])  # so that its own namespaces can be imported
 
 
 _aliases = _Aliases()
@@ -60,15 +65,16 @@ _aliases = _Aliases()
 
 def _counterpart(name: str) -> ModuleType | None:
     parent, _, last = name.rpartition(".")
-    attribute = getattr(importlib.import_module(parent), last, None)
+    home = importlib.import_module(parent)
+    attribute = getattr(home, last, None)
     if isinstance(attribute, ModuleType):  # perhaps one that lives elsewhere, as `tf.dtypes` does
         return attribute
     if not name.startswith("tensorflow."):
         return None
-    ours = name.replace("tensorflow", "graphjit", 1)
+    ours = f"{home.__name__}.{last}"
     try:
         return importlib.import_module(ours)
     except ModuleNotFoundError as error:
         if error.name != ours:
             raise
-    return None
+    raise ModuleNotFoundError(Absence(parent, last), name=name)

@@ -1,10 +1,12 @@
-"""Names that are imported on first use, so that `import graphjit` stays quick."""
+"""Names that are imported on first use, so that `import graphjit` stays quick; and missing ones."""
 
 from __future__ import annotations
 
+import dis
 import importlib
+import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 
 def on_first_use(
@@ -20,11 +22,46 @@ def on_first_use(
         for name in names.split()
     }
 
+    def names() -> list[str]:
+        return sorted({*namespace, *homes})
+
     def look_up(name: str) -> Any:
+        if name == "__all__":
+            return [each for each in names() if not each.startswith("_")]
         if name not in homes:
-            raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+            refuse(namespace["__name__"], name)
         source, is_module = homes[name]
         module = importlib.import_module(source)
         return namespace.setdefault(name, module if is_module else getattr(module, name))
 
-    return look_up, lambda: sorted({*namespace, *homes})
+    return look_up, names
+
+
+def lacking(namespace: dict[str, Any], path: str = "") -> Callable[[str], Any]:
+    """The `__getattr__` of a module with no lazy names. `path` is its place under `tf`."""
+    return lambda name: refuse(f"graphjit.{path}" if path else namespace["__name__"], name)
+
+
+class Absence(NamedTuple):
+    """An error's message. Most of these errors are caught, so it is worked out only to be shown."""
+
+    module: str
+    name: str
+
+    def __str__(self) -> str:
+        from graphjit.advice import explain
+
+        return explain(".".join(["tf", *self.module.split(".")[1:], self.name]))
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+
+def refuse(module: str, name: str) -> NoReturn:
+    """For a module's `__getattr__` to call."""
+    # `from module import name` would drop an AttributeError's message for one of its own.
+    reader = sys._getframe(1).f_back
+    importing = reader and dis.opname[reader.f_code.co_code[reader.f_lasti]] == "IMPORT_FROM"
+    if importing and f"{module}.{name}" not in sys.modules:
+        raise ImportError(str(Absence(module, name)), name=module)
+    raise AttributeError(Absence(module, name), name=name)

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
 import numbers
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from graphjit.graph.shapes import dimension_at_index as dimension_at_index
+from graphjit.graph.shapes import dimension_value as dimension_value
+from graphjit.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from graphjit.compat import v1 as v1
+    from graphjit.compat import v2 as v2
 
 TENSORFLOW_VERSION = "2.22.0"  # whose answers graphjit gives
 
@@ -40,7 +47,4 @@ def path_to_str(path: Any) -> Any:
     return os.fsdecode(path) if isinstance(path, os.PathLike) else path
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("v1", "v2"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = on_first_use(globals(), {"compat.v1": "=v1", "compat.v2": "=v2"})

@@ -4,29 +4,38 @@ from __future__ import annotations
 
 import functools
 import inspect
+import pkgutil
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 from graphjit.alias import import_attributes_of
+from graphjit.lazy import refuse
 
 
-def forward(name: str, source: ModuleType, hidden: Collection[str] = ()) -> None:
-    """Gives the module called `name` every public name of `source` that it does not define."""
+def forward(name: str, *sources: ModuleType | str, hidden: Collection[str] = ()) -> None:
+    """Gives the module called `name` every public name of `sources` that it does not define.
+
+    The first source that has a name gives it. One that is a path is imported when it is needed.
+    """
     module = sys.modules[name]
 
+    def loaded() -> Iterator[ModuleType]:
+        return (pkgutil.resolve_name(each) if isinstance(each, str) else each for each in sources)
+
     def names() -> list[str]:
-        every = {*vars(module), *dir(source)} - set(hidden)
+        every = set(vars(module)).union(*map(dir, loaded())) - set(hidden)
         return sorted(each for each in every if not each.startswith("_"))
 
     def missing(attribute: str) -> Any:
         if attribute == "__all__":
             return names()
-        if attribute in hidden or attribute.startswith("_"):
-            remedy = "; it is in compat.v1" * (attribute in hidden)
-            raise AttributeError(f"module {name!r} has no attribute {attribute!r}{remedy}")
-        return vars(module).setdefault(attribute, getattr(source, attribute))
+        if attribute not in hidden and not attribute.startswith("_"):
+            for source in loaded():
+                if hasattr(source, attribute):
+                    return vars(module).setdefault(attribute, getattr(source, attribute))
+        refuse(name, attribute)
 
     vars(module).update(__getattr__=missing, __dir__=names)
     vars(module).setdefault("__path__", [])  # so that its namespaces can be imported too
@@ -36,10 +45,30 @@ def forward(name: str, source: ModuleType, hidden: Collection[str] = ()) -> None
 def namespace(name: str, source: ModuleType | None = None, /, **members: Any) -> ModuleType:
     """A new module of `members`, and of all else in `source`."""
     module = sys.modules[name] = ModuleType(name)
-    vars(module).update(members, __path__=[])
-    if source is not None:
-        forward(name, source)
+    forward(name, *filter(None, [source]))
+    vars(module).update(members)
     return module
+
+
+def add_modules(package: str, table: Mapping[str, str]) -> None:
+    """Makes modules inside `package`, and the packages between, which only forward.
+
+    A key names modules, and its value their sources, with `tf` standing for graphjit. In a key,
+    `a.b c` is short for `a.b` and `a.c`.
+    """
+
+    def made(name: str) -> ModuleType:
+        if name not in sys.modules:
+            parent, _, last = name.rpartition(".")
+            setattr(made(parent), last, namespace(name))
+        return sys.modules[name]
+
+    forward(package)
+    for names, sources in table.items():
+        parent, _, lasts = f"{package}.{names}".rpartition(".")
+        paths = [source.replace("tf", "graphjit", 1) for source in sources.split()]
+        for last in lasts.split():
+            forward(made(f"{parent}.{last}").__name__, *paths)
 
 
 def respelled(function: Callable[..., Any], parameters: str, **defaults: Any) -> Callable[..., Any]:

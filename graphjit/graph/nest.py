@@ -19,7 +19,7 @@ def flatten(structure: Any) -> list[Any]:
     """The leaves. Those of a dict come in the order of its sorted keys."""
     if not is_nested(structure):
         return [structure]
-    return [leaf for child in _children(structure) for leaf in flatten(child)]
+    return [leaf for child in children_of(structure) for leaf in flatten(child)]
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Iterable[Any]) -> Any:
@@ -43,7 +43,7 @@ def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> N
         raise TypeError(f"The structures differ in type: {nest1!r} and {nest2!r}")
     if not both or len(nest1) != len(nest2) or _keys(nest1) != _keys(nest2):
         raise ValueError(f"The structures differ: {nest1!r} and {nest2!r}")
-    for a, b in zip(_children(nest1), _children(nest2), strict=True):
+    for a, b in zip(children_of(nest1), children_of(nest2), strict=True):
         assert_same_structure(a, b, check_types)
 
 
@@ -63,7 +63,7 @@ def _keys(structure: Any) -> list[Any] | None:
     return sorted(structure) if isinstance(structure, Mapping) else None
 
 
-def _children(structure: Any) -> Iterable[Any]:
+def children_of(structure: Any) -> Iterable[Any]:
     keys = _keys(structure)
     children: Iterable[Any] = structure if keys is None else [structure[key] for key in keys]
     return children
@@ -72,7 +72,7 @@ def _children(structure: Any) -> Iterable[Any]:
 def _packed(structure: Any, leaves: Iterator[Any]) -> Any:
     if not is_nested(structure):
         return next(leaves)
-    children = [_packed(child, leaves) for child in _children(structure)]
+    children = [_packed(child, leaves) for child in children_of(structure)]
     if (keys := _keys(structure)) is not None:
         by_key = dict(zip(keys, children, strict=True))
         children = [by_key[key] for key in structure]

@@ -7,12 +7,11 @@ from graphjit.compat import TENSORFLOW_VERSION as _VERSION
 from graphjit.compat.forwarding import forward as _forward
 from graphjit.compat.forwarding import namespace as _namespace
 from graphjit.compat.forwarding import respelled as _respelled
-from graphjit.compat.v2 import initializers as initializers
 from graphjit.compat.v2 import nn as nn
 from graphjit.compat.v2 import optimizers as optimizers
 from graphjit.eager import conversion as _conversion
-from graphjit.eager.functions import Function as _Function
 from graphjit.graph.graph import get_default_graph as _graph
+from graphjit.keras import initializers as initializers
 
 __version__ = _VERSION
 
@@ -64,10 +63,6 @@ def get_current_name_scope() -> str:
     return _graph().get_name_scope()
 
 
-def _run_functions_eagerly(run_eagerly: bool) -> None:
-    _Function.run_eagerly = bool(run_eagerly)
-
-
 def _directive(name: str) -> _Any:
     if name != "set_loop_options":
         raise AttributeError(f"tf.autograph.experimental has no attribute {name!r}")
@@ -88,13 +83,6 @@ autograph = _module(
         do_not_convert=_conversion.do_not_convert,
         __getattr__=_directive,
     ),
-)
-config = _module(
-    "config",
-    getattr(_v1, "config", None),
-    experimental_run_functions_eagerly=_run_functions_eagerly,
-    run_functions_eagerly=_run_functions_eagerly,
-    functions_run_eagerly=lambda: _Function.run_eagerly,
 )
 keras = _module("keras", optimizers=optimizers, initializers=initializers)
 math = _module(
@@ -123,4 +111,4 @@ sparse = _module(
 )
 version = _module("version", VERSION=_VERSION)
 
-_forward(__name__, _v1, _ONLY_IN_V1)
+_forward(__name__, _v1, hidden=_ONLY_IN_V1)

@@ -1,0 +1,91 @@
+"""What to say about a name of TensorFlow's that graphjit lacks."""
+
+from __future__ import annotations
+
+import difflib
+import pkgutil
+import re
+from collections.abc import Iterator
+from typing import Any
+
+# Names that TensorFlow itself dropped before 1.15.
+RENAMED = {
+    "audio_summary": "summary.audio",
+    "batch_matmul": "matmul",
+    "complex_abs": "abs",
+    "concat_v2": "concat",
+    "histogram_summary": "summary.histogram",
+    "image_summary": "summary.image",
+    "image.per_image_whitening": "image.per_image_standardization",
+    "inv": "reciprocal",
+    "list_diff": "setdiff1d",
+    "listdiff": "setdiff1d",
+    "merge_all_summaries": "summary.merge_all",
+    "merge_summary": "summary.merge",
+    "mul": "multiply",
+    "neg": "negative",
+    "nn.bidirectional_rnn": "nn.static_bidirectional_rnn",
+    "nn.rnn": "nn.static_rnn",
+    "nn.seq2seq": "contrib.legacy_seq2seq",
+    "pack": "stack",
+    "scalar_summary": "summary.scalar",
+    "select": "where",
+    "sub": "subtract",
+    "train.SummaryWriter": "summary.FileWriter",
+    "unpack": "unstack",
+}
+
+_KERAS = "Of Keras it has only tf.keras.initializers"
+# By a pattern for the start of the name. The first match counts.
+LEFT_OUT = {
+    r"(python\.|contrib\.)?keras\.layers": f"{_KERAS}. The nearest is tf.layers",
+    r"(python\.|contrib\.)?keras\.datasets": f"{_KERAS}. The nearest is "
+    "tf.examples.tutorials.mnist.input_data",
+    r"keras\.optimizers": f"{_KERAS}. The nearest are tf.train and tf.compat.v2.keras.optimizers",
+    r"(python\.|contrib\.)?keras(?!\.initializers)": _KERAS,
+    r"feature_column": "Make the features with tf.one_hot, tf.nn.embedding_lookup and tf.concat",
+    r"estimator\.(Baseline|BoostedTrees|DNN|Linear)": "The nearest is tf.estimator.Estimator "
+    "with a model_fn",
+    r"distribute|tpu": "The nearest is graphjit.horovod",
+    r"profiler": "The nearest is `graphjit run --profile`",
+    r"python\.debug|add_check_numerics_ops": "The nearest is `graphjit run --check-numerics`",
+    r"load_(op_)?library": "It cannot load C++ ops. The nearest is tf.py_func",
+    r"ragged|RaggedTensor": "The nearest is tf.SparseTensor",
+    r"config\.threading": "The nearest is tf.ConfigProto(intra_op_parallelism_threads=...)",
+    r"vectorized_map": "The nearest is tf.map_fn",
+}
+
+_LIKELY_HOMES = ("", "nn", "math", "linalg", "train", "layers", "losses", "io", "random")
+
+
+def explain(path: str) -> str:
+    """For a path such as `tf.nn.ctc_loss`, of which only the last part is missing."""
+    return f"graphjit has no {path}. {remedy(path) or 'docs/compatibility.md lists what it has'}."
+
+
+def remedy(path: str) -> str | None:
+    plain = re.sub(r"^tf\.(compat\.v1\.)?", "", path)
+    for pattern, advice in LEFT_OUT.items():
+        if re.match(pattern, plain):
+            return advice
+    if plain in RENAMED:
+        return f"Since TensorFlow 1.0 it is tf.{RENAMED[plain]}"
+    return next((f"The nearest is {each}" for each in _nearest(path)), None)
+
+
+def _nearest(path: str) -> Iterator[str]:
+    """The same name elsewhere, or else a similar one in the same place."""
+    home, _, name = path.rpartition(".")
+    top = "tf.compat.v1" if home.startswith("tf.compat.v2") else "tf"
+    others = [f"{top}.{other}".rstrip(".") for other in _LIKELY_HOMES]
+    yield from (f"{other}.{name}" for other in others if name in _public_names(other))
+    for place in (home, *others):
+        similar = difflib.get_close_matches(
+            name, _public_names(place), 1, 0.7 + (place != home) / 5
+        )
+        yield from (f"{place}.{each}" for each in similar)
+
+
+def _public_names(path: str) -> list[str]:
+    namespace: Any = pkgutil.resolve_name(path.replace("tf", "graphjit", 1))
+    return list(getattr(namespace, "__all__", None) or (x for x in dir(namespace) if x[0] != "_"))

@@ -1,0 +1,5 @@
+"""`framework.test_util`."""
+
+from graphjit.test.cases import TestCase
+
+TensorFlowTestCase = TestCase
