@@ -132,6 +132,7 @@ class Statement:
     fold: str | None = None
     reduced: tuple[int, ...] = ()
     ordered: tuple[int, ...] = ()  # axes whose steps may depend on the steps before
+    updates: bool = False  # it changes part of a buffer that others have written
     # The axis that is cut into blocks for threads and caches. If it is reduced, each block has a
     # part of the target to itself, and there are `parts` of them.
     row: int | None = None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from graphjit.passes.expressions import Location
 from graphjit.passes.packing import pack
 from graphjit.passes.rows import choose_row
 from graphjit.passes.tile_sizes import choose_sizes
-from graphjit.passes.writer import Writer
+
+if TYPE_CHECKING:
+    from graphjit.passes.blocking import BlockWriter
 
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
@@ -70,9 +73,8 @@ def _has_few_rows(node: Node, roles: Roles, fewest: int) -> bool:
     return typical(ir.size_of(own)) >= LARGE_OPERAND and rows < fewest
 
 
-def write_contraction(
-    writer: Writer, node: Node, into: Location, left: Location, right: Location
-) -> None:
+def product_of(node: Node, into: Location, left: Location, right: Location) -> Statement:
+    """A sum of products, whose second factor is the one that runs along the tile's columns."""
     roles = roles_of(node)
     assert roles.row is not None and roles.column is not None
     labels, shape = list(roles.extents), tuple(roles.extents.values())
@@ -83,9 +85,20 @@ def write_contraction(
         return Load(location.buffer, Index(location.offset, steps))
 
     a, b = access(left, "left"), access(right, "right")
-    a, b = (b, a) if roles.swapped else (a, b)
+    product = Apply("multiply", (b, a) if roles.swapped else (a, b), node.dtype)
     summed = tuple(map(labels.index, roles.summed))
-    rows, columns = labels.index(roles.row), labels.index(roles.column)
+    tile = Tile(labels.index(roles.row), labels.index(roles.column), (), ())
+    target = access(into, "output")
+    return Statement(shape, target, product, (node.origin,), [], "add", summed, tile=tile)
+
+
+def write_contraction(
+    writer: BlockWriter, node: Node, into: Location, left: Location, right: Location
+) -> None:
+    plain = product_of(node, into, left, right)
+    assert plain.tile
+    shape, summed, (a, b) = plain.shape, plain.reduced, plain.loads
+    rows, columns = plain.tile.rows, plain.tile.columns
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
     # Rows that are cut into blocks may end anywhere.
@@ -93,14 +106,12 @@ def write_contraction(
     tile = Tile(rows, columns, *choose_sizes(height, shape[columns], node.dtype, writer.machine))
     if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, shape, summed)):
         b = pack(writer, b, shape, columns, tile.width, node.origin)
-    elif not in_parts and _has_few_rows(node, roles, FEWEST_TO_SHARE):
+    elif not in_parts and _has_few_rows(node, roles_of(node), FEWEST_TO_SHARE):
         row = columns
     if not in_parts and _repays_packing(a, shape, summed):
         a = pack(writer, a, shape, summed[-1], None, node.origin)
-    product, target = Apply("multiply", (a, b), node.dtype), access(into, "output")
-    writer.add_fold(
-        Statement(shape, target, product, (node.origin,), [], "add", summed, row=row, tile=tile)
-    )
+    product = Apply("multiply", (a, b), node.dtype)
+    writer.add_fold(replace(plain, value=product, row=row, tile=tile))
 
 
 def _sums_block_by_block(a: Load, b: Load, shape: ir.Shape, summed: tuple[int, ...]) -> bool:

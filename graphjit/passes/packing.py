@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from graphjit import ir
 from graphjit.ir import Extent, Shape
 from graphjit.ir.extents import strides_of, typical
 from graphjit.ir.loops import Buffer, Index, Load
 from graphjit.passes.expressions import Location, Reader
-from graphjit.passes.writer import Writer
+
+if TYPE_CHECKING:
+    from graphjit.passes.blocking import BlockWriter
 
 
 def pack(
-    writer: Writer, operand: Load, shape: Shape, last: int, panel: int | None, origin: str
+    writer: BlockWriter, operand: Load, shape: Shape, last: int, panel: int | None, origin: str
 ) -> Load:
     """The operand with the axis `last` contiguous, and that axis cut into panels if it is fixed."""
     steps, length = operand.index.steps, shape[last]
@@ -45,7 +49,7 @@ def pack(
     return Load(writer.copies[key], Index(0, tuple(packed.get(n, 0) for n in range(len(shape)))))
 
 
-def _copy(writer: Writer, shape: Shape, source: Location, into: Location, origin: str) -> None:
+def _copy(writer: BlockWriter, shape: Shape, source: Location, into: Location, origin: str) -> None:
     """Unless it transposes, a copy goes in the order of its source, which is the colder side."""
     order = list(range(len(shape)))
     if source.strides[-1] == 1:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from graphjit.ir import Program
 from graphjit.ir.machine import Machine
+from graphjit.passes.blocking import BlockWriter
 from graphjit.passes.legalise import legalise
 from graphjit.passes.memory import MemoryPlan, plan_memory
 from graphjit.passes.products import reshape_products
@@ -26,9 +27,14 @@ class Plan:
         return [task for task in self.tasks if isinstance(task, Chain)]
 
 
-def make_plan(program: Program, machine: Machine) -> Plan:
+def optimise(program: Program) -> Program:
+    """The passes that serve every device."""
     program = simplify(legalise(prune_results(program)))
-    if (reshaped := reshape_products(program)) is not program:
-        program = simplify(reshaped)
-    tasks = schedule(make_statements(program, machine))
+    reshaped = reshape_products(program)
+    return program if reshaped is program else simplify(reshaped)
+
+
+def make_plan(program: Program, machine: Machine) -> Plan:
+    program = optimise(program)
+    tasks = schedule(make_statements(program, BlockWriter(machine)))
     return Plan(program, tasks, plan_memory(tasks))

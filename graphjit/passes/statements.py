@@ -20,9 +20,7 @@ from graphjit.ir.loops import (
     Scalar,
     Step,
 )
-from graphjit.ir.machine import Machine
 from graphjit.ir.node import Primitive
-from graphjit.passes.contraction import write_contraction
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.hoist import hoist_invariants
 from graphjit.passes.in_place import update_in_place
@@ -36,15 +34,15 @@ from graphjit.passes.storage import (
 from graphjit.passes.writer import Writer
 
 
-def make_statements(program: Program, machine: Machine) -> list[Step]:
+def make_statements(program: Program, writer: Writer) -> list[Step]:
     """Steps that compute the outputs and update the state, each listing those that it follows."""
     parameters = _parameters(program.inputs, "input") | _parameters(program.state, "state")
-    builder = Builder(program, parameters, Writer(machine))
+    builder = Builder(program, parameters, writer)
     updates = {parameters[old].buffer: builder.own(new) for old, new in program.updates.items()}
     for position, node in enumerate(program.outputs):
         output = builder.own(node)
         output.role, output.position = "output", position
-    return update_in_place(builder.writer, updates)
+    return update_in_place(writer, updates)
 
 
 def _parameters(nodes: Sequence[Node], role: Role) -> dict[Node, Location]:
@@ -155,7 +153,7 @@ class Builder:
 
     def _contract(self, node: Node) -> Location:
         into = _fresh(node)
-        write_contraction(self.writer, node, into, *(self.locations[x] for x in node.inputs))
+        self.writer.contract(node, into, *(self.locations[x] for x in node.inputs))
         return into
 
     def _scan(self, node: Node) -> Location:
