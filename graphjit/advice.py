@@ -6,6 +6,8 @@ import difflib
 import pkgutil
 import re
 from collections.abc import Iterator
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 # Names that TensorFlow itself dropped before 1.15.
@@ -47,6 +49,7 @@ LEFT_OUT = {
     r"estimator\.(Baseline|BoostedTrees|DNN|Linear)": "The nearest is tf.estimator.Estimator "
     "with a model_fn",
     r"distribute|tpu": "The nearest is graphjit.horovod",
+    r"tensorboard": "TensorBoard is a package of its own",
     r"profiler": "The nearest is `graphjit run --profile`",
     r"python\.debug|add_check_numerics_ops": "The nearest is `graphjit run --check-numerics`",
     r"load_(op_)?library": "It cannot load C++ ops. The nearest is tf.py_func",
@@ -55,7 +58,7 @@ LEFT_OUT = {
     r"vectorized_map": "The nearest is tf.map_fn",
 }
 
-_LIKELY_HOMES = ("", "nn", "math", "linalg", "train", "layers", "losses", "io", "random")
+_LIKELY_HOMES = ("", "nn", "math", "linalg", "train", "layers", "losses", "image", "io", "random")
 
 
 def explain(path: str) -> str:
@@ -63,6 +66,7 @@ def explain(path: str) -> str:
     return f"graphjit has no {path}. {remedy(path) or 'docs/compatibility.md lists what it has'}."
 
 
+@cache
 def remedy(path: str) -> str | None:
     plain = re.sub(r"^tf\.(compat\.v1\.)?", "", path)
     for pattern, advice in LEFT_OUT.items():
@@ -74,18 +78,30 @@ def remedy(path: str) -> str | None:
 
 
 def _nearest(path: str) -> Iterator[str]:
-    """The same name elsewhere, or else a similar one in the same place."""
+    """The same name elsewhere, or else a similar one: here, or if it is very like, elsewhere."""
     home, _, name = path.rpartition(".")
     top = "tf.compat.v1" if home.startswith("tf.compat.v2") else "tf"
     others = [f"{top}.{other}".rstrip(".") for other in _LIKELY_HOMES]
-    yield from (f"{other}.{name}" for other in others if name in _public_names(other))
+    if home in others:
+        others.append(home.replace("tf", "tf.compat.v2", 1) if top == "tf" else top)
+    yield from (f"{other}.{name}" for other in others if name in public_names(other))
     for place in (home, *others):
-        similar = difflib.get_close_matches(
-            name, _public_names(place), 1, 0.7 + (place != home) / 5
-        )
-        yield from (f"{place}.{each}" for each in similar)
+        likeness = 0.75 if place == home else 0.9
+        for similar in difflib.get_close_matches(name, public_names(place), 1, likeness):
+            yield f"{place}.{similar}"
 
 
-def _public_names(path: str) -> list[str]:
+def public_names(path: str) -> list[str]:
+    """Those of a namespace such as `tf.nn`, without the files that it is made of."""
     namespace: Any = pkgutil.resolve_name(path.replace("tf", "graphjit", 1))
-    return list(getattr(namespace, "__all__", None) or (x for x in dir(namespace) if x[0] != "_"))
+
+    def is_public(name: str) -> bool:
+        value = vars(namespace).get(name)
+        return name[0] != "_" and (not isinstance(value, ModuleType) or is_namespace(value))
+
+    return list(filter(is_public, getattr(namespace, "__all__", None) or dir(namespace)))
+
+
+def is_namespace(module: ModuleType) -> bool:
+    """Each of TensorFlow's namespaces has a `__getattr__`, for the names that it lacks."""
+    return "__getattr__" in vars(module)

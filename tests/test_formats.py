@@ -76,10 +76,11 @@ def test_every_op_type_is_tensorflows_or_declared_our_own():
 
 
 def test_what_cannot_run_fails_by_name_when_needed():
-    tf.import_graph_def(tf.GraphDef.FromString((THEIRS / "ops.pb").read_bytes()), name="")
+    theirs = (THEIRS / "ops.pb").read_bytes().replace(b"DecodePng", b"DecodeXyz")
+    tf.import_graph_def(tf.GraphDef.FromString(theirs), name="")
     tf.import_graph_def(tf.get_default_graph().as_graph_def(), name="again")
     for scope in ("", "again/"):
-        for fetch, words in [("looped:0", "Enter.*loop frame"), ("pixels:0", "DecodePng")]:
+        for fetch, words in [("looped:0", "Enter.*loop frame"), ("pixels:0", "DecodeXyz")]:
             with pytest.raises(tf.errors.UnimplementedError, match=words):
                 tf.Session().run(scope + fetch)
     assert tf.Session().run("pixels:0", {"decoded:0": [[[4]]]}) == 5

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from graphjit.graph.tensor import Tensor
-from graphjit.ops import array, images, math, state
+from graphjit.ops import array, math, state
+from graphjit.ops import images as images  # its op types join the catalogue
 from graphjit.ops.basic import identity, identity_n
 
 # The same op under an older name, or with fewer attrs or outputs.
@@ -66,8 +67,6 @@ def _plain(function: Callable[..., Tensor], **options: Any) -> Callable[..., Ten
     return lambda *inputs, name, **attrs: function(*inputs, name=name, **options)
 
 
-_RESIZING = ("align_corners", "half_pixel_centers")
-
 TRANSLATED: dict[str, Callable[..., Any]] = {
     "AssignAddVariableOp": _plain(state.assign_add),
     "AssignSubVariableOp": _plain(state.assign_sub),
@@ -89,8 +88,6 @@ TRANSLATED: dict[str, Callable[..., Any]] = {
     "MatrixSetDiag": _named(array.matrix_set_diag),
     "PreventGradient": _plain(identity),
     "ReadVariableOp": _plain(identity),
-    "ResizeBilinear": _named(images.resize_bilinear, *_RESIZING),
-    "ResizeNearestNeighbor": _named(images.resize_nearest_neighbor, *_RESIZING),
     "ResourceGather": _named(array.gather, "batch_dims"),
     "ShapeN": _named(lambda *xs, **attrs: array.shape_n(xs, **attrs), "out_type"),
     "SpaceToBatch": _named(

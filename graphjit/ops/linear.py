@@ -102,7 +102,9 @@ def _of_gather(grad: ir.Node, node: ir.Node, index: int) -> ir.Node:
 
 
 def _of_elementwise(grad: ir.Node, node: ir.Node, index: int) -> ir.Node:
-    """Casts, quotients and selections between the operand and zero are their own adjoints."""
+    """Casts, products, quotients and selections between it and zero are their own adjoints."""
+    if node.params["function"] in ("add", "subtract"):
+        return ir.apply("negative", grad) if index and node.params["function"] != "add" else grad
     if node.params["function"] == "cast":
         return ir.cast(grad, node.inputs[0].dtype)
     return ir.apply(node.params["function"], *spliced(node.inputs, index, grad))
