@@ -1,4 +1,4 @@
-"""The entry point, and the commands other than `cache`."""
+"""The entry point, and the commands other than `cache` and `check`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import click
 
 from graphjit.cli import import_api, output
 from graphjit.cli.cache import cache
+from graphjit.cli.check import check
 from graphjit.cli.options import OutputFile, as_json
 
 
@@ -23,6 +24,7 @@ def graphjit(context: click.Context) -> None:
 
 
 graphjit.add_command(cache)
+graphjit.add_command(check)
 
 
 @graphjit.command(context_settings={"allow_interspersed_args": False})
