@@ -184,6 +184,8 @@ class LSTMStateTuple(NamedTuple):
 class LSTMCell(_StandardCell):
     """An LSTM, which can have peepholes, a projection of its output, and limits on both."""
 
+    _peephole_order = "fio"  # in which their variables are made
+
     def __init__(
         self,
         num_units: int,
@@ -224,7 +226,7 @@ class LSTMCell(_StandardCell):
 
         self._kernel, self._bias = self._add_affine("", input_shape, 4, self._initializer)
         if self._use_peepholes:
-            self._peepholes = {gate: weight(f"w_{gate}_diag") for gate in "fio"}
+            self._peepholes = {gate: weight(f"w_{gate}_diag") for gate in self._peephole_order}
         if self._num_proj:
             self._proj_kernel = weight("projection/kernel", self._num_proj)
         self.built = True

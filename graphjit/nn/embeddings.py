@@ -7,13 +7,13 @@ from typing import Any
 
 from graphjit.graph import dtypes
 from graphjit.graph.tensor import Tensor
-from graphjit.ops import array, math
+from graphjit.ops import array, math, sparse
 from graphjit.ops.basic import identity
 from graphjit.ops.composite import composite
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.sparse import SparseTensor
 
-__all__ = ["embedding_lookup", "embedding_lookup_sparse"]
+__all__ = ["embedding_lookup", "embedding_lookup_sparse", "safe_embedding_lookup_sparse"]
 
 
 @composite("embedding_lookup")
@@ -71,6 +71,41 @@ def embedding_lookup_sparse(
     if combiner == "sqrtn":
         return math.div_no_nan(total, math.sqrt(math.segment_sum(weights * weights, owners)), name)
     return math.div_no_nan(total, math.segment_sum(weights, owners), name)
+
+
+@composite("embedding_lookup")
+def safe_embedding_lookup_sparse(
+    embedding_weights: Any,
+    sparse_ids: SparseTensor,
+    sparse_weights: SparseTensor | None = None,
+    combiner: str | None = "mean",
+    default_id: int | None = None,
+    name: str | None = None,
+    partition_strategy: str = "div",
+    max_norm: Any = None,
+) -> Tensor:
+    """Combines over the last axis, without negative ids or, unless it sums, weights up to 0.
+
+    A row that is left with no id gives the embedding of `default_id`, or else zeros.
+    """
+    leading, width = sparse_ids.dense_shape[:-1], sparse_ids.dense_shape[-1]
+    ids = sparse.sparse_reshape(sparse_ids, array.stack([math.reduce_prod(leading), width]))
+    weights = array.ones_like(ids.values) if sparse_weights is None else sparse_weights.values
+    is_valid = (ids.values >= 0) & ((weights > 0) | (combiner == "sum"))
+
+    def filled(values: Tensor, filler: int) -> Any:
+        valid = sparse.sparse_retain(SparseTensor(ids.indices, values, ids.dense_shape), is_valid)
+        return sparse.sparse_fill_empty_rows(valid, filler)
+
+    (full_ids, is_empty), (full_weights, _) = (
+        filled(ids.values, default_id or 0),
+        filled(weights, 1),
+    )
+    options = partition_strategy, None, combiner, max_norm
+    rows = embedding_lookup_sparse(embedding_weights, full_ids, full_weights, *options)
+    rows = array.where(is_empty, array.zeros_like(rows), rows) if default_id is None else rows
+    shape = array.concat([math.cast(leading, dtypes.int32), array.shape(rows)[1:]], 0)
+    return array.reshape(rows, shape, name)
 
 
 def _from_shards(shards: Sequence[Tensor], ids: Tensor, strategy: str) -> Tensor:

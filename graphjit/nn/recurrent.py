@@ -25,6 +25,7 @@ __all__ = [
     "raw_rnn",
     "static_bidirectional_rnn",
     "static_rnn",
+    "static_state_saving_rnn",
 ]
 
 
@@ -57,10 +58,10 @@ def _step(cell: Any, inputs: Any, state: Any, time: Any, lengths: Tensor | None)
     output, new_state = cell(inputs, state)
     if lengths is None:
         return output, new_state
-    return _unless_over(time >= lengths, output, new_state, state)
+    return unless_over(time >= lengths, output, new_state, state)
 
 
-def _unless_over(is_over: Tensor, output: Any, new_state: Any, state: Any) -> tuple[Any, Any]:
+def unless_over(is_over: Tensor, output: Any, new_state: Any, state: Any) -> tuple[Any, Any]:
     """A sequence that has ended gives zeros, and keeps its state."""
 
     def chosen(new: Any, old: Any = None) -> Any:
@@ -72,7 +73,7 @@ def _unless_over(is_over: Tensor, output: Any, new_state: Any, state: Any) -> tu
     return nest.map_structure(chosen, output), kept
 
 
-def _swap_batch_and_time(x: Tensor) -> Tensor:
+def swap_batch_and_time(x: Tensor) -> Tensor:
     if x.rank is None:
         return array.transpose(x, array.concat([[1, 0], math.range(2, array.rank(x))], 0))
     return x if x.rank < 2 else array.transpose(x, [1, 0, *range(2, x.rank)])
@@ -97,7 +98,7 @@ def dynamic_rnn(
             require_rank(x.sizes, 3)
             if not x.shape[2:].is_fully_defined():
                 raise ValueError(f"An RNN must know all but the batch and time sizes of {x!r}")
-        inputs = inputs if time_major else nest.map_structure(_swap_batch_and_time, inputs)
+        inputs = inputs if time_major else nest.map_structure(swap_batch_and_time, inputs)
         batch_size = _batch_size(nest.flatten(inputs)[0], 1)
         lengths = _lengths(sequence_length, batch_size)
         longest, steps = None, (nest.flatten(inputs)[0].sizes or [None])[0]
@@ -114,7 +115,7 @@ def dynamic_rnn(
         test = None if longest is None else lambda carried: carried[0] < longest
         with name_scope("while"):
             (_, state), outputs = iterate(step, start, inputs, test=test)
-        return outputs if time_major else nest.map_structure(_swap_batch_and_time, outputs), state
+        return outputs if time_major else nest.map_structure(swap_batch_and_time, outputs), state
 
 
 def static_rnn(
@@ -137,6 +138,24 @@ def static_rnn(
             outputs.append(output)
             shared.reuse_variables()
         return outputs, state
+
+
+def static_state_saving_rnn(
+    cell: Any,
+    inputs: Sequence[Any],
+    state_saver: Any,
+    state_name: Any,
+    sequence_length: Any = None,
+    scope: Any = None,
+) -> tuple[list[Any], Any]:
+    """Starts from `state_saver.state(name)`, and ends with its `save_state(name, value)`."""
+    names = nest.flatten(state_name)
+    first = nest.pack_sequence_as(cell.state_size, map(state_saver.state, names))
+    outputs, state = static_rnn(cell, inputs, first, None, sequence_length, scope)
+    saves = list(map(state_saver.save_state, names, nest.flatten(state)))
+    last = outputs[-1], state
+    outputs[-1], state = nest.map_structure(lambda x: with_dependencies(saves, x), last)
+    return outputs, state
 
 
 def raw_rnn(
@@ -166,7 +185,7 @@ def raw_rnn(
             time, was_over, inputs, state, arrays, own = carried
             output, new_state = cell(inputs, state)
             ends, inputs, new_state, emit, new_own = loop_fn(time + 1, output, new_state, own)
-            emit, state = _unless_over(was_over, emit, new_state, state)
+            emit, state = unless_over(was_over, emit, new_state, state)
             arrays = nest.map_structure(lambda each, x: each.write(time, x), arrays, emit)
             own = own if new_own is None else new_own
             return (time + 1, was_over | ends, inputs, state, arrays, own), ()

@@ -29,7 +29,7 @@ __all__ = [
     "zeros_initializer",
 ]
 
-_TRUNCATED_DEVIATION = 0.8796256610342398  # of a standard normal that is cut off at 2
+TRUNCATED_DEVIATION = 0.8796256610342398  # of a standard normal that is cut off at 2
 
 
 class Initializer:
@@ -162,7 +162,7 @@ class VarianceScaling(Initializer):
             return random.random_uniform(shape, -limit, limit, dtype, self.seed)
         if self.distribution == "untruncated_normal":
             return random.random_normal(shape, 0.0, sqrt(variance), dtype, self.seed)
-        deviation = sqrt(variance) / _TRUNCATED_DEVIATION
+        deviation = sqrt(variance) / TRUNCATED_DEVIATION
         return random.truncated_normal(shape, 0.0, deviation, dtype, self.seed)
 
 

@@ -1,5 +1,5 @@
 """Random ops, with TensorFlow's seeded streams."""
 
 from graphjit.ops.random.choices import *
-from graphjit.ops.random.distributions import *
+from graphjit.ops.random.draws import *
 from graphjit.ops.random.streams import *

@@ -17,7 +17,7 @@ from graphjit.ops.composite import composite
 from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor
 from graphjit.ops.random import bits
-from graphjit.ops.random.distributions import random_uniform
+from graphjit.ops.random.draws import random_uniform
 from graphjit.ops.random.streams import HostStream, Stream, seed_attrs
 from graphjit.ops.static import partial_value
 
@@ -33,7 +33,7 @@ def _running_weights(logits: ir.Node) -> ir.Node:
     return ir.scan("add", ir.apply("select", finite, weights, 0), 1)
 
 
-def _count_not_above(ascending: ir.Node, limits: ir.Node) -> ir.Node:
+def count_not_above(ascending: ir.Node, limits: ir.Node) -> ir.Node:
     """For each limit, how many elements of its row do not exceed it, by an unrolled bisection."""
     length = int(ascending.shape[1])
     rows = ir.expand(ir.iota(limits.shape[0]), limits.shape, [1])
@@ -59,7 +59,7 @@ def _lower_multinomial(
     draws = bits.uniform(stream.words(bits.numbered((rows, samples)), 2), dtypes.float64)
     running = _running_weights(logits)
     limits = ir.apply("multiply", draws, ir.narrow(running, 1, classes - 1, 1))
-    return ir.cast(_count_not_above(running, limits), output_dtype.numpy)
+    return ir.cast(count_not_above(running, limits), output_dtype.numpy)
 
 
 def _multinomial_shape(logits: Tensor, num_samples: Tensor, **attrs: Any) -> Sizes:

@@ -63,7 +63,8 @@ class Stream:
         def kept(name: str) -> ir.Node:
             return ctx.state(name, lambda: first_state(seed, seed2)[name])
 
-        self._key, self._stream, self._position = map(kept, ["key", "stream", "position"])
+        self.nodes = tuple(map(kept, ["key", "stream", "position"]))  # all that `words` reads
+        self._key, self._stream, self._position = self.nodes
         taken = ir.constant(outputs * BLOCKS_PER_OUTPUT, np.uint64)
         ctx.set_state("position", ir.apply("add", self._position, taken))
 
