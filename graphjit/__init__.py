@@ -51,11 +51,19 @@ from graphjit.ops.variables import *
 from graphjit.session.config import *
 
 if _TYPE_CHECKING:
+    from graphjit import contrib as contrib
+    from graphjit import distributions as distributions
     from graphjit import layers as layers
     from graphjit import losses as losses
     from graphjit import metrics as metrics
+    from graphjit import python_io as python_io
+    from graphjit import queue as queue
     from graphjit import train as train
     from graphjit.eager import *
+    from graphjit.formats.features import *
+    from graphjit.formats.file_ops import *
+    from graphjit.formats.record_readers import *
+    from graphjit.ops.queues import *
     from graphjit.session.session import *
 
 __version__ = "0.1.0"
@@ -66,8 +74,10 @@ __getattr__, __dir__ = _on_first_use(
         "app": "=app",
         "compat": "=compat",
         "config": "=config",
+        "contrib": "=contrib",
         "core": "=core",
         "data": "=data",
+        "distributions": "=distributions",
         "eager": "GradientTape Module TensorSpec disable_eager_execution "
         "disable_resource_variables disable_v2_behavior disable_v2_tensorshape "
         "enable_eager_execution enable_resource_variables enable_v2_behavior "
@@ -75,18 +85,29 @@ __getattr__, __dir__ = _on_first_use(
         "py_function",
         "examples": "=examples",
         "flags": "=flags",
+        "formats.features": "FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature "
+        "parse_example parse_single_example parse_single_sequence_example",
+        "formats.file_ops": "decode_compressed deserialize_many_sparse match_filenames_once "
+        "matching_files parse_tensor read_file serialize_many_sparse serialize_sparse "
+        "serialize_tensor write_file",
         "formats.freezing": "=graph_util import_graph_def",
         "formats.messages": "AttrValue Event GraphDef HistogramProto LogMessage MetaGraphDef "
         "NameAttrList NodeDef SessionLog Summary SummaryMetadata",
+        "formats.record_readers": "FixedLengthRecordReader IdentityReader ReaderBase "
+        "TFRecordReader TextLineReader WholeFileReader",
         "formats.tensors": "make_ndarray make_tensor_proto",
         "gfile": "=gfile",
+        "image": "=image",
         "io": "=io",
         "keras": "=keras",
         "layers": "=layers",
         "logging": "=logging get_logger",
         "losses": "=losses",
         "metrics": "=metrics",
+        "ops.queues": "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue",
         "python": "=python",
+        "python_io": "=python_io",
+        "queue": "=queue",
         "session.session": "InteractiveSession Session",
         "summary": "=summary",
         "test": "=test",

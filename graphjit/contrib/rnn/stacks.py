@@ -22,7 +22,7 @@ def _stacked(layer: Callable[..., Any], x: Any, scope: Any, *lists: Any) -> tupl
             with tf.variable_scope(f"cell_{number}"):
                 x, *last = layer(x, *row)
             states.append(last)
-    forwards, backwards = zip(first_fw, first_bw, strict=True)
+    forwards, backwards = zip(*states, strict=True)
     return x, forwards, backwards
 
 
