@@ -44,6 +44,7 @@ from graphjit.ops.sparse import *
 from graphjit.ops.state import *
 from graphjit.ops.static import *
 from graphjit.ops.strings import *
+from graphjit.ops.sundries import *
 from graphjit.ops.templates import *
 from graphjit.ops.tensor_arrays import *
 from graphjit.ops.variable_scopes import *
@@ -51,18 +52,59 @@ from graphjit.ops.variables import *
 from graphjit.session.config import *
 
 if _TYPE_CHECKING:
+    from graphjit import app as app
+    from graphjit import compat as compat
+    from graphjit import config as config
     from graphjit import contrib as contrib
+    from graphjit import core as core
+    from graphjit import data as data
     from graphjit import distributions as distributions
+    from graphjit import examples as examples
+    from graphjit import flags as flags
+    from graphjit import gfile as gfile
+    from graphjit import image as image
+    from graphjit import io as io
+    from graphjit import keras as keras
     from graphjit import layers as layers
+    from graphjit import logging as logging
     from graphjit import losses as losses
     from graphjit import metrics as metrics
+    from graphjit import python as python
     from graphjit import python_io as python_io
     from graphjit import queue as queue
+    from graphjit import signal as signal
+    from graphjit import signal as spectral  # noqa: F401
+    from graphjit import summary as summary
+    from graphjit import test as test
     from graphjit import train as train
     from graphjit.eager import *
+    from graphjit.formats import freezing as graph_util  # noqa: F401
     from graphjit.formats.features import *
     from graphjit.formats.file_ops import *
+    from graphjit.formats.importing import import_graph_def as import_graph_def
+    from graphjit.formats.messages import AttrValue as AttrValue
+    from graphjit.formats.messages import Event as Event
+    from graphjit.formats.messages import GraphDef as GraphDef
+    from graphjit.formats.messages import HistogramProto as HistogramProto
+    from graphjit.formats.messages import LogMessage as LogMessage
+    from graphjit.formats.messages import MetaGraphDef as MetaGraphDef
+    from graphjit.formats.messages import NameAttrList as NameAttrList
+    from graphjit.formats.messages import NodeDef as NodeDef
+    from graphjit.formats.messages import SessionLog as SessionLog
+    from graphjit.formats.messages import Summary as Summary
+    from graphjit.formats.messages import SummaryMetadata as SummaryMetadata
     from graphjit.formats.record_readers import *
+    from graphjit.formats.tensors import make_ndarray as make_ndarray
+    from graphjit.formats.tensors import make_tensor_proto as make_tensor_proto
+    from graphjit.logging import get_logger as get_logger
+    from graphjit.ops.fourier import fft as fft
+    from graphjit.ops.fourier import fft2d as fft2d
+    from graphjit.ops.fourier import fft3d as fft3d
+    from graphjit.ops.fourier import ifft as ifft
+    from graphjit.ops.fourier import ifft2d as ifft2d
+    from graphjit.ops.fourier import ifft3d as ifft3d
+    from graphjit.ops.partitioners import *
+    from graphjit.ops.quantizing import *
     from graphjit.ops.queues import *
     from graphjit.session.session import *
 
@@ -104,11 +146,17 @@ __getattr__, __dir__ = _on_first_use(
         "logging": "=logging get_logger",
         "losses": "=losses",
         "metrics": "=metrics",
+        "ops.fourier": "fft fft2d fft3d ifft ifft2d ifft3d",
+        "ops.partitioners": "fixed_size_partitioner min_max_variable_partitioner "
+        "variable_axis_size_partitioner",
+        "ops.quantizing": "fake_quant_with_min_max_args fake_quant_with_min_max_vars "
+        "fake_quant_with_min_max_vars_per_channel",
         "ops.queues": "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue",
         "python": "=python",
         "python_io": "=python_io",
         "queue": "=queue",
         "session.session": "InteractiveSession Session",
+        "signal": "=signal =spectral",
         "summary": "=summary",
         "test": "=test",
         "train": "=train",

@@ -37,7 +37,7 @@ RENAMED = {
     "unpack": "unstack",
 }
 
-_KERAS = "Of Keras it has only tf.keras.initializers"
+_KERAS = "Of Keras it has only initializers, regularizers, some activations and layers.Dense"
 # By a pattern for the start of the name. The first match counts.
 LEFT_OUT = {
     r"(python\.|contrib\.)?keras\.layers": f"{_KERAS}. The nearest is tf.layers",
@@ -51,7 +51,7 @@ LEFT_OUT = {
     r"distribute|tpu": "The nearest is graphjit.horovod",
     r"tensorboard": "TensorBoard is a package of its own",
     r"profiler": "The nearest is `graphjit run --profile`",
-    r"python\.debug|add_check_numerics_ops": "The nearest is `graphjit run --check-numerics`",
+    r"python\.debug": "The nearest is `graphjit run --check-numerics`",
     r"load_(op_)?library": "It cannot load C++ ops. The nearest is tf.py_func",
     r"ragged|RaggedTensor": "The nearest is tf.SparseTensor",
     r"config\.threading": "The nearest is tf.ConfigProto(intra_op_parallelism_threads=...)",
@@ -93,7 +93,10 @@ def _nearest(path: str) -> Iterator[str]:
 
 def public_names(path: str) -> list[str]:
     """Those of a namespace such as `tf.nn`, without the files that it is made of."""
-    namespace: Any = pkgutil.resolve_name(path.replace("tf", "graphjit", 1))
+    try:
+        namespace: Any = pkgutil.resolve_name(path.replace("tf", "graphjit", 1))
+    except AttributeError:
+        return []
 
     def is_public(name: str) -> bool:
         value = vars(namespace).get(name)

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 
+from graphjit.lazy import lacking as _lacking
 from graphjit.ops.assertions import *
 from graphjit.ops.checks import Assert as Assert
 from graphjit.ops.checks import check_numerics as check_numerics
@@ -13,3 +14,6 @@ from graphjit.ops.math import is_non_decreasing as is_non_decreasing
 from graphjit.ops.math import is_strictly_increasing as is_strictly_increasing
 
 assert_all_finite = verify_tensor_all_finite
+
+
+__getattr__ = _lacking(globals())

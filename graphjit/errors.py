@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from graphjit.lazy import lacking as _lacking
+
 (
     OK,
     CANCELLED,
@@ -148,3 +150,6 @@ def exception_type_from_error_code(error_code: int) -> type[OpError]:
 
 def error_code_from_exception_type(cls: type[OpError]) -> int:
     return cls._code
+
+
+__getattr__ = _lacking(globals())

@@ -1,6 +1,8 @@
 """`tf.initializers`: the initializers under their short names."""
 
+from graphjit.lazy import lacking as _lacking
 from graphjit.ops import initializers as _classes
+from graphjit.ops import sundries as _sundries
 from graphjit.ops import variables as _variables
 
 constant = _classes.Constant
@@ -22,4 +24,8 @@ zeros = _classes.Zeros
 
 global_variables = _variables.global_variables_initializer
 local_variables = _variables.local_variables_initializer
+tables_initializer = _sundries.tables_initializer
 variables = _variables.variables_initializer
+
+
+__getattr__ = _lacking(globals())

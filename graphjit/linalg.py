@@ -1,10 +1,12 @@
 """`tf.linalg`: linear algebra under its newer names."""
 
+from graphjit.lazy import lacking as _lacking
 from graphjit.nn import normalization as _normalization
 from graphjit.ops import array as _array
 from graphjit.ops import math as _math
 from graphjit.ops.linalg import decompositions as _decompositions
 from graphjit.ops.linalg import derived as _derived
+from graphjit.ops.linalg import functions as _functions
 from graphjit.ops.linalg import matrices as _matrices
 from graphjit.ops.linalg import solvers as _solvers
 
@@ -26,6 +28,7 @@ l2_normalize = _normalization.l2_normalize
 matmul = _math.matmul
 matvec = _math.matvec
 norm = _math.norm
+normalize = _math.norms.normalize
 tensordot = _math.tensordot
 
 det = _solvers.matrix_determinant
@@ -45,3 +48,10 @@ logdet = _derived.logdet
 lstsq = _derived.matrix_solve_ls
 matrix_rank = _derived.matrix_rank
 pinv = _derived.pinv
+
+expm = _functions.expm
+logm = _functions.logm
+sqrtm = _functions.matrix_square_root
+
+
+__getattr__ = _lacking(globals())

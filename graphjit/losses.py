@@ -12,6 +12,7 @@ from graphjit.graph import dtypes
 from graphjit.graph.scopes import GraphKeys, add_to_collection, get_collection, name_scope
 from graphjit.graph.shapes import merge_sizes
 from graphjit.graph.tensor import Tensor
+from graphjit.lazy import lacking
 from graphjit.nn.weighting import broadcast_weights, without_spare_axis
 from graphjit.ops import array, math
 from graphjit.ops.basic import constant, stop_gradient
@@ -255,3 +256,6 @@ def get_total_loss(
 ) -> Tensor:
     penalties = get_regularization_losses(scope) if add_regularization_losses else []
     return math.add_n(get_losses(scope) + penalties, name=name)
+
+
+__getattr__ = lacking(globals())

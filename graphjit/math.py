@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 
+from graphjit.lazy import lacking as _lacking
 from graphjit.nn import l2_normalize as l2_normalize
 from graphjit.nn import log_softmax as log_softmax
 from graphjit.nn import softmax as softmax
@@ -20,3 +21,5 @@ from graphjit.ops.math.scans import *
 from graphjit.ops.math.segments import *
 from graphjit.ops.math.sorting import *
 from graphjit.ops.math.special import *
+
+__getattr__ = _lacking(globals())

@@ -30,11 +30,14 @@ if _TYPE_CHECKING:
     )
     from graphjit.nn.sampling import log_uniform_candidate_sampler as log_uniform_candidate_sampler
     from graphjit.nn.sampling import uniform_candidate_sampler as uniform_candidate_sampler
+    from graphjit.ops.random.stateless import *  # noqa: F403
 
 __getattr__, __dir__ = _on_first_use(
     globals(),
     {
         "nn.sampling": "all_candidate_sampler fixed_unigram_candidate_sampler "
-        "learned_unigram_candidate_sampler log_uniform_candidate_sampler uniform_candidate_sampler"
+        "learned_unigram_candidate_sampler log_uniform_candidate_sampler uniform_candidate_sampler",
+        "ops.random.stateless": "stateless_categorical stateless_multinomial stateless_normal "
+        "stateless_truncated_normal stateless_uniform",
     },
 )

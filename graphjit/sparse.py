@@ -1,5 +1,7 @@
 """`tf.sparse`: the sparse ops under their short names."""
 
+from graphjit.lazy import lacking as _lacking
+from graphjit.ops import sundries as _sundries
 from graphjit.ops.sparse import arithmetic as _arithmetic
 from graphjit.ops.sparse import arranging as _arranging
 from graphjit.ops.sparse import dense as _dense
@@ -16,6 +18,7 @@ expand_dims = _arranging.sparse_expand_dims
 eye = _arranging.sparse_eye
 fill_empty_rows = _arranging.sparse_fill_empty_rows
 from_dense = _arranging.from_dense
+mask = _sundries.sparse_mask
 merge = _arranging.sparse_merge
 reorder = _arranging.sparse_reorder
 reset_shape = _arranging.sparse_reset_shape
@@ -37,3 +40,6 @@ segment_mean = _arithmetic.sparse_segment_mean
 segment_sqrt_n = _arithmetic.sparse_segment_sqrt_n
 segment_sum = _arithmetic.sparse_segment_sum
 softmax = _arithmetic.sparse_softmax
+
+
+__getattr__ = _lacking(globals())

@@ -1,5 +1,6 @@
 """tf.strings."""
 
+from graphjit.lazy import lacking as _lacking
 from graphjit.ops import strings as _ops
 from graphjit.ops.strings.editing import length as length
 from graphjit.ops.strings.editing import lower as lower
@@ -17,3 +18,6 @@ substr = _ops.substr
 to_hash_bucket = _ops.string_to_hash_bucket
 to_hash_bucket_fast = _ops.string_to_hash_bucket_fast
 to_number = _ops.string_to_number
+
+
+__getattr__ = _lacking(globals())

@@ -103,6 +103,6 @@ def test_errors_name_the_cause_and_the_users_line():
         tf.get_variable("w", [1])
 
 
-def test_partitioners_are_refused_by_name():
-    with pytest.raises(NotImplementedError, match="partitioner"):
-        tf.get_variable("w", [4], partitioner=lambda shape, dtype: [2])
+def test_a_partitioned_variable_stays_whole():
+    w = tf.get_variable("w", [4], partitioner=tf.fixed_size_partitioner(2))
+    assert tf.global_variables() == [w] and w.shape == [4]

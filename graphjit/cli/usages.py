@@ -63,8 +63,8 @@ def _cells(path: Path) -> list[tuple[int | None, str]]:
             for number, cell in enumerate(cells, 1)
             if cell["cell_type"] == "code"
         }
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise ValueError("it is not a Jupyter notebook") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"it is not a Jupyter notebook ({error})") from None
     return [(n, _MAGIC.sub(r"\1", x)) for n, x in sources.items() if not _OTHER_LANGUAGE.match(x)]
 
 

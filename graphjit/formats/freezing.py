@@ -12,6 +12,7 @@ from graphjit.formats import messages
 from graphjit.formats.importing import import_graph_def, parse_name
 from graphjit.formats.tensors import dtype_from, write_tensor
 from graphjit.graph.dtypes import DType, int32
+from graphjit.lazy import lacking
 
 __all__ = [
     "convert_variables_to_constants",
@@ -123,3 +124,6 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Collection[str] | N
     for node in result.node:
         node.input[:] = [passed.get(parse_name(name)[0], name) for name in node.input]
     return result
+
+
+__getattr__ = lacking(globals(), "graph_util")

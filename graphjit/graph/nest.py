@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from graphjit.lazy import lacking
+
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
 
 _NESTED: tuple[type, ...] = (list, tuple, dict, Mapping, type({}.values()))
@@ -77,3 +79,6 @@ def _packed(structure: Any, leaves: Iterator[Any]) -> Any:
         by_key = dict(zip(keys, children, strict=True))
         children = [by_key[key] for key in structure]
     return rebuild(structure, children)
+
+
+__getattr__ = lacking(globals(), "nest")

@@ -10,6 +10,7 @@ from typing import Any
 from graphjit.graph import nest
 from graphjit.graph.scopes import device as on_device
 from graphjit.graph.tensor import Operand, Tensor
+from graphjit.lazy import lacking
 from graphjit.nn.cells import (
     BasicLSTMCell,
     BasicRNNCell,
@@ -180,3 +181,6 @@ class DeviceWrapper(_Wrapper):
     def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
         with on_device(self._device):
             return super().__call__(inputs, state, scope)
+
+
+__getattr__ = lacking(globals())

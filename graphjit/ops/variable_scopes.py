@@ -267,8 +267,6 @@ def _find_or_create(
     **options: Any,
 ) -> Variable:
     variables, dtype = _store().variables, dtypes.as_dtype(dtype).base_dtype
-    if partitioner is not None:
-        raise NotImplementedError(f"`partitioner`: variable {name} cannot be partitioned")
     if shape is not None and initializer is not None and not callable(initializer):
         raise ValueError(f"The initializer of {name} is a value, so do not give a shape too")
     if name in variables and (reuse or not get_default_graph().eager):

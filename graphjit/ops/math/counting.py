@@ -18,7 +18,7 @@ from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor
 from graphjit.ops.math.tables import operands
 
-__all__ = ["bincount", "confusion_matrix", "histogram_fixed_width"]
+__all__ = ["bincount", "confusion_matrix", "histogram_fixed_width", "histogram_fixed_width_bins"]
 
 
 def _bincount(ctx: HostContext, values: ir.Array, size: ir.Array, weights: ir.Array) -> ir.Array:
@@ -71,6 +71,23 @@ def confusion_matrix(
     return array.scatter_nd(pairs, math.cast(weights, dtype), [count, count], name)
 
 
+@composite("histogram_fixed_width_bins")
+def histogram_fixed_width_bins(
+    values: Any,
+    value_range: Any,
+    nbins: Any = 100,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """In which of `nbins` equal parts of the range each value falls. The end parts are open."""
+    values, value_range = operands(values, value_range, ("values", "value_range"))
+    low, high = array.unstack(math.to_double(value_range), 2)
+    count, message = math.to_double(nbins), ["a histogram needs bins and a rising range"]
+    with control_dependencies([checks.Assert((low < high) & (count > 0), message)]):
+        bins = (math.to_double(values) - low) / ((high - low) / count)
+    return math.cast(math.clip_by_value(bins, 0, count - 1), dtype, name)
+
+
 @composite("histogram_fixed_width")
 def histogram_fixed_width(
     values: Any,
@@ -79,11 +96,6 @@ def histogram_fixed_width(
     dtype: Any = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
-    """How many values fall in each of `nbins` equal parts of the range, or beyond its ends."""
-    values, value_range = operands(values, value_range, ("values", "value_range"))
-    low, high = array.unstack(math.to_double(value_range), 2)
-    count, message = math.to_double(nbins), ["a histogram needs bins and a rising range"]
-    with control_dependencies([checks.Assert((low < high) & (count > 0), message)]):
-        bins = (array.reshape(math.to_double(values), [-1, 1]) - low) / ((high - low) / count)
-    bins = math.to_int32(math.clip_by_value(bins, 0, count - 1))
+    """How many values fall in each of those parts."""
+    bins = array.reshape(histogram_fixed_width_bins(values, value_range, nbins), [-1, 1])
     return array.scatter_nd(bins, array.ones_like(bins[:, 0], dtype), [nbins], name)

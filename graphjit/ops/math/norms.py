@@ -135,3 +135,13 @@ def _listed(t_list: Any) -> list[Any]:
     if not isinstance(t_list, Sequence) or isinstance(t_list, str):
         raise TypeError(f"t_list must be a sequence of tensors, not {t_list!r}")
     return list(t_list)
+
+
+@composite("normalize")
+def normalize(
+    tensor: Any, ord: Any = "euclidean", axis: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """`tensor` divided by its norms, and those norms."""
+    tensor = convert_to_tensor(tensor)
+    norms = math.cast(norm(tensor, ord, axis, keepdims=True), tensor.dtype)
+    return tensor / norms, norms

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,18 +50,24 @@ def count_not_above(ascending: ir.Node, limits: ir.Node) -> ir.Node:
 def _lower_multinomial(
     ctx: Context, logits: ir.Node, num_samples: ir.Node, *, output_dtype: DType, **seeds: int
 ) -> ir.Node:
-    samples = ctx.extent(num_samples)
+    stream_for = partial(Stream, ctx, **seeds)
+    return classes_drawn(stream_for, logits, ctx.extent(num_samples), output_dtype)
+
+
+def classes_drawn(
+    stream_for: Callable[[ir.Extent], Stream], logits: ir.Node, samples: ir.Extent, dtype: DType
+) -> ir.Node:
     if logits.rank != 2 or not logits.shape[1] or samples < 0:
         raise ir.ShapeError(
             f"cannot draw {ir.first_value(samples)} samples a row "
             f"from logits of shape {ir.show_shape(logits.shape)}"
         )
     rows, classes = logits.shape
-    stream = Stream(ctx, 2 * rows * ((samples + 3) // 4 * 4), **seeds)
+    stream = stream_for(2 * rows * ((samples + 3) // 4 * 4))
     draws = bits.uniform(stream.words(bits.numbered((rows, samples)), 2), dtypes.float64)
     running = _running_weights(logits)
     limits = ir.apply("multiply", draws, ir.narrow(running, 1, classes - 1, 1))
-    return ir.cast(count_not_above(running, limits), output_dtype.numpy)
+    return ir.cast(count_not_above(running, limits), dtype.numpy)
 
 
 def _multinomial_shape(logits: Tensor, num_samples: Tensor, **attrs: Any) -> Sizes:

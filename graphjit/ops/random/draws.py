@@ -31,23 +31,26 @@ def _checked_shape(rank: int, extents: Sequence[ir.Extent]) -> Any:
     return valid_shape(extents)
 
 
+def extents_in(ctx: Context, shape: ir.Node) -> Any:
+    return _checked_shape(shape.rank, ctx.extents(shape))
+
+
 def _draws(ctx: Context, shape: ir.Node, **seeds: int) -> tuple[Stream, ir.Shape]:
     """The op's stream, and the shape of its output."""
-    extents = _checked_shape(shape.rank, ctx.extents(shape))
+    extents = extents_in(ctx, shape)
     return Stream(ctx, ir.size_of(extents), **seeds), extents
 
 
-def _uniform(stream: Stream, shape: ir.Shape, dtype: DType) -> ir.Node:
+def uniform(stream: Stream, shape: ir.Shape, dtype: DType) -> ir.Node:
     return bits.uniform(stream.words(bits.numbered(shape), bits.words_in(dtype)), dtype)
 
 
-def _lower_uniform_int(
-    ctx: Context, shape: ir.Node, low: ir.Node, high: ir.Node, **seeds: int
+def uniform_integers(
+    ctx: Context, stream: Stream, shape: ir.Shape, low: ir.Node, high: ir.Node
 ) -> ir.Node:
     if low.rank or high.rank:
         raise ir.ShapeError("minval and maxval must be scalars")
-    stream, extents = _draws(ctx, shape, **seeds)
-    index = bits.numbered(extents)
+    index = bits.numbered(shape)
     ordered = ir.broadcast_to(ir.apply("less", low, high), [min(index.size, 1)])
     ctx.check(ordered, lambda _, a, b: f"Need minval < maxval, got {a} >= {b}", low, high)
     words = stream.words(index, low.dtype.itemsize // 4)
@@ -110,7 +113,7 @@ def _standard(type: str, draw: Callable[[Stream, ir.Shape, DType], ir.Node]) -> 
     )
 
 
-RandomUniform = _standard("RandomUniform", _uniform)
+RandomUniform = _standard("RandomUniform", uniform)
 RandomStandardNormal = _standard("RandomStandardNormal", normals.normal)
 TruncatedNormal = _standard("TruncatedNormal", normals.truncated_normal)
 RandomUniformInt = OpDef(
@@ -119,7 +122,9 @@ RandomUniformInt = OpDef(
     dtypes={"T": INDICES, "Tout": INDICES},
     output="Tout",
     shape=_uniform_int_shape,
-    lower=_lower_uniform_int,
+    lower=lambda ctx, shape, low, high, **seeds: uniform_integers(
+        ctx, *_draws(ctx, shape, **seeds), low, high
+    ),
     stateful=True,
 )
 RandomGamma = OpDef(
