@@ -12,7 +12,7 @@ from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import array, checks, math
-from graphjit.ops.basic import with_dependencies
+from graphjit.ops.basic import ensure_shape, with_dependencies
 from graphjit.ops.composite import composite
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, convert_to_tensor
@@ -129,7 +129,9 @@ def sparse_expand_dims(sp_input: Any, axis: Any = None, name: str | None = None)
 def sparse_retain(sp_input: Any, to_retain: Any) -> SparseTensor:
     """The elements for which `to_retain` is true."""
     x = SparseTensor.from_value(sp_input)
-    return x._with(*(array.boolean_mask(part, to_retain) for part in (x.indices, x.values)))
+    mask = ensure_shape(to_retain, x.values.shape.merge_with([None]))
+    kept = array.reshape(array.where(mask), [-1])
+    return x._with(array.gather(x.indices, kept), array.gather(x.values, kept))
 
 
 def sparse_reset_shape(sp_input: Any, new_shape: Any = None) -> SparseTensor:
