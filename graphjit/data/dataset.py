@@ -14,11 +14,15 @@ from graphjit.data import iterators, ops
 from graphjit.data.functions import traced
 from graphjit.data.structure import Structured, as_tensors, paired, parts, specs_from, specs_of
 from graphjit.eager.signatures import TensorSpec
+from graphjit.formats.file_ops import matching_files
 from graphjit.graph import dtypes, nest
 from graphjit.graph.graph import get_default_graph
+from graphjit.graph.scopes import control_dependencies
 from graphjit.graph.shapes import Sizes, as_sizes, common_sizes, merge_size, show_sizes
 from graphjit.graph.tensor import Operand, Tensor
 from graphjit.ops import array, math
+from graphjit.ops.assertions import Assert
+from graphjit.ops.basic import identity
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.random.streams import get_seed
 from graphjit.ops.static import constant_value, partial_value
@@ -76,6 +80,21 @@ class Dataset(Structured):
         bounds = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
         dtype = dtypes.as_dtype(output_type)
         return Dataset(ops.Range(*bounds, dtype=dtype, name=name), TensorSpec((), dtype))
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: str | None = None
+    ) -> Dataset:
+        """The paths that match a pattern or any of several: shuffled, unless `shuffle` is false."""
+        patterns = as_paths(file_pattern)
+        paths = matching_files(patterns)
+        found = Assert(array.size(paths) > 0, ["No files matched pattern:", patterns])
+        with control_dependencies([] if found is None else [found]):
+            paths = identity(paths)
+        dataset = Dataset.from_tensor_slices(paths, name)
+        if shuffle or shuffle is None:
+            return dataset.shuffle(array.size(paths, out_type=dtypes.int64), seed)
+        return dataset
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
@@ -217,8 +236,24 @@ class Dataset(Structured):
 
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
         """Joins the datasets that `map_func` returns."""
-        f = traced(map_func, self, lambda dataset: _checked(dataset)._variant._as_tensor())
+        f = traced(map_func, self, _variant_of)
         variant = ops.FlatMap(self._variant, *f.captures, f=f, name=name)
+        return Dataset(variant, f.returned.element_spec)
+
+    def interleave(
+        self,
+        map_func: Callable[..., Dataset],
+        cycle_length: Any = None,
+        block_length: Any = None,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Takes turns among `cycle_length` of the datasets: by default, one for each core."""
+        if cycle_length is None or (isinstance(cycle_length, int) and cycle_length == -1):
+            cycle_length = os.cpu_count()
+        f, block = traced(map_func, self, _variant_of), 1 if block_length is None else block_length
+        variant = ops.Interleave(self._variant, cycle_length, block, *f.captures, f=f, name=name)
         return Dataset(variant, f.returned.element_spec)
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
@@ -244,31 +279,15 @@ class Dataset(Structured):
         return iterators.EagerIterator(self, as_numpy=True)
 
 
-class TextLineDataset(Dataset):
-    """The lines of one file or of several, without their line ends."""
+def as_paths(paths: Any) -> Tensor:
+    def encoded(path: Any) -> Any:
+        return os.fsencode(path) if isinstance(path, os.PathLike | str) else path
 
-    def __init__(
-        self,
-        filenames: Any,
-        compression_type: Any = None,
-        buffer_size: Any = None,
-        num_parallel_reads: Any = None,
-        name: str | None = None,
-    ) -> None:
-        if num_parallel_reads not in (None, 1):
-            raise NotImplementedError("`num_parallel_reads` would interleave the files' lines")
-        compression = "" if compression_type is None else compression_type
-        if isinstance(filenames, Dataset):
-            variant = filenames.flat_map(lambda x: TextLineDataset(x, compression))._variant
-        else:
-            paths = nest.map_structure(_as_path, filenames)
-            paths = convert_to_tensor(paths, dtypes.string, "filenames")
-            variant = ops.TextLines(paths, compression, name=name)
-        super().__init__(variant, TensorSpec((), dtypes.string))
+    return convert_to_tensor(nest.map_structure(encoded, paths), dtypes.string, "filenames")
 
 
-def _as_path(path: Any) -> Any:
-    return os.fsencode(path) if isinstance(path, os.PathLike | str) else path
+def _variant_of(dataset: Any) -> Tensor:
+    return _checked(dataset)._variant._as_tensor()
 
 
 def _checked(dataset: Any) -> Dataset:

@@ -1,36 +1,23 @@
-"""Readers of what lies outside the graph: Python generators and text files."""
+"""Readers of what lies outside the graph: Python generators and files."""
 
 from __future__ import annotations
 
-import gzip
-import io
-import weakref
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from graphjit import errors, ir
+from graphjit import ir
 from graphjit.data.readers import END, Items
 from graphjit.data.structure import parts
+from graphjit.errors import OpError
+from graphjit.formats.streams import Records
 from graphjit.graph import nest
 from graphjit.graph.arrays import as_strings
 from graphjit.graph.shapes import compatible
 from graphjit.ops.callbacks import translated
 from graphjit.ops.context import HostContext
 from graphjit.session import deadlines
-
-_ANY_BYTES = "surrogateescape"  # what is not UTF-8 passes through unchanged
-_FILE_ERRORS: list[tuple[Any, type[errors.OpError]]] = [
-    (FileNotFoundError, errors.NotFoundError),
-    (PermissionError, errors.PermissionDeniedError),
-    (IsADirectoryError | NotADirectoryError, errors.FailedPreconditionError),
-    (gzip.BadGzipFile | zlib.error | EOFError, errors.DataLossError),
-    (ValueError, errors.InvalidArgumentError),
-    (OSError, errors.UnknownError),
-]
 
 
 class Generating:
@@ -62,32 +49,20 @@ def _checked(value: Any, dtype: np.dtype[Any], sizes: Any) -> Any:
     return array if array.ndim else array[()]
 
 
-class Lines:
-    """Unlike TensorFlow, it takes every kind of line end, and drops a byte-order mark."""
+class Reading:
+    """Opens a file when its first record is wanted. After an error, the file has no more."""
 
-    def __init__(self, ctx: HostContext, path: bytes, compression: bytes) -> None:
-        self._ctx, self._path, self._compression = ctx, path, compression
-        self._file: Any = None
-        self._lines: list[str] = []
+    def __init__(self, ctx: HostContext, open: Callable[[], Records]) -> None:
+        self._ctx, self._open = ctx, open
+        self._file: Records | None = None
+        self._has_failed = False
 
     def read(self, most: int) -> Items:
+        if self._has_failed:
+            return END
         try:
-            if self._file is None:
-                self._file = io.TextIOWrapper(self._open(), "utf-8-sig", _ANY_BYTES)
-                weakref.finalize(self, self._file.close)
-            if not self._lines:
-                self._lines += islice(self._file, most)
-        except (OSError, ValueError, EOFError, zlib.error) as error:
-            self._file = ()  # the next read goes on to the next file
-            kind = next(kind for python, kind in _FILE_ERRORS if isinstance(error, python))
-            name, cause = self._path.decode(errors="replace"), getattr(error, "strerror", None)
-            raise self._ctx.error(f"cannot read {name!r}: {cause or error}", kind) from None
-        lines = [(x.removesuffix("\n").encode(errors=_ANY_BYTES),) for x in self._lines[:most]]
-        del self._lines[:most]
-        return lines
-
-    def _open(self) -> IO[bytes] | gzip.GzipFile:
-        if self._compression == b"ZLIB":
-            with open(self._path, "rb") as file:
-                return io.BytesIO(zlib.decompress(file.read()))
-        return gzip.GzipFile(self._path) if self._compression else open(self._path, "rb")
+            self._file = self._file or self._open()
+            return list(zip(self._file.read(most), strict=True))
+        except OpError as error:
+            self._has_failed = True
+            raise self._ctx.error(error.message, type(error)) from None

@@ -13,16 +13,19 @@ import numpy as np
 from graphjit import ir
 from graphjit.data import readers
 from graphjit.data.functions import Function
-from graphjit.data.inputs import Generating, Lines
+from graphjit.data.inputs import Generating, Reading
 from graphjit.data.readers import Element, Source, Table
 from graphjit.data.shuffling import shuffled
-from graphjit.errors import DataLossError
+from graphjit.errors import DataLossError, InvalidArgumentError
+from graphjit.formats.records import FramedRecords
+from graphjit.formats.streams import FixedRecords, Lines, Records
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import DType
 from graphjit.ir import Array
 from graphjit.ops.callbacks import arguments_from, boxed
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, TypeRule, no_gradient
+from graphjit.ops.queues.definitions import padded
 
 _DATASET, _INTEGER, _FLAG = dtypes.variant, dtypes.int64, dtypes.bool
 _LARGEST_SEED = 2**31 - 1
@@ -96,16 +99,59 @@ def Generator(ctx: HostContext, *arrays: Array, generator: Any, spec: Any) -> So
     return Source(partial(Generating, ctx, lambda: generator(*arguments_from(arrays)), spec))
 
 
-@_dataset_op("TextLineDataset", filenames=None, compression_type=dtypes.string)
-def TextLines(ctx: HostContext, filenames: Array, compression: bytes) -> Source:
+@_dataset_op("ArraysDataset")
+def Arrays(ctx: HostContext, *, arrays: Sequence[Array]) -> Source:
+    """The slices of arrays that are no constants of the graph, and so are not saved with it."""
+    return _slices(ctx, arrays)
+
+
+def _files(
+    ctx: HostContext, filenames: Array, compression: bytes, open: Callable[[bytes, str], Records]
+) -> Source:
     if compression not in (b"", b"GZIP", b"ZLIB"):
         raise ctx.error(f"`compression_type` must be '', 'GZIP' or 'ZLIB', not {compression!r}")
     if filenames.ndim > 1:
         raise ctx.error(f"`filenames` must be a scalar or a vector, not of shape {filenames.shape}")
-    paths = _listed([(path,) for path in filenames.ravel()])
-    return paths.through(
-        readers.Flattening, lambda x: Source(partial(Lines, ctx, x[0], compression))
-    )
+
+    def records(element: Element) -> Source:
+        return Source(partial(Reading, ctx, partial(open, element[0], compression.decode())))
+
+    return _listed([(path,) for path in filenames.ravel()]).through(readers.Flattening, records)
+
+
+@_dataset_op("TextLineDataset", filenames=None, compression_type=dtypes.string)
+def TextLines(ctx: HostContext, filenames: Array, compression: bytes) -> Source:
+    return _files(ctx, filenames, compression, Lines)
+
+
+@_dataset_op("TFRecordDataset", filenames=None, compression_type=dtypes.string)
+def TFRecords(ctx: HostContext, filenames: Array, compression: bytes) -> Source:
+    return _files(ctx, filenames, compression, FramedRecords)
+
+
+@_dataset_op(
+    "FixedLengthRecordDatasetV2",
+    filenames=None,
+    compression_type=dtypes.string,
+    record_bytes=_INTEGER,
+    header_bytes=_INTEGER,
+    footer_bytes=_INTEGER,
+)
+def FixedLengthRecords(
+    ctx: HostContext, filenames: Array, compression: bytes, size: int, header: int, footer: int
+) -> Source:
+    _positive(ctx, "record_bytes", size)
+    if min(header, footer) < 0:
+        raise ctx.error("`header_bytes` and `footer_bytes` cannot be negative")
+
+    def open(path: bytes, compression: str) -> Records:
+        file = FixedRecords(path, compression, size, header, footer)
+        if (total := file.unread()) is not None and (total - header - footer) % size:
+            problem = f"'{file.path}' has {total} bytes: no whole number of records of {size}"
+            raise InvalidArgumentError(None, None, problem)
+        return file
+
+    return _files(ctx, filenames, compression, open)
 
 
 @_dataset_op("ZipDataset", many=_DATASET)
@@ -199,18 +245,11 @@ def Batch(
 
 def _padded(ctx: HostContext, sizes: list[int], padding: Array, values: Sequence[Any]) -> Array:
     """A size of -1 is that of the largest value."""
-    shapes = [getattr(value, "shape", ()) for value in values]
-    for shape in set(shapes):
+    for shape in {getattr(value, "shape", ()) for value in values}:
         pairs = zip(shape, sizes, strict=True)
         if len(shape) != len(sizes) or any(0 <= size < extent for extent, size in pairs):
             raise ctx.error(f"cannot pad a tensor of shape {shape} to {sizes}", DataLossError)
-    largest = map(max, zip(*shapes, strict=True))
-    shape = [extent if size < 0 else size for extent, size in zip(largest, sizes, strict=True)]
-    batch = np.full([len(values), *shape], padding, padding.dtype)
-    for row, value in enumerate(values):
-        corner: Any = (row, *map(slice, shapes[row]))
-        batch[corner] = value
-    return batch
+    return padded(values, [None if size < 0 else size for size in sizes], padding)
 
 
 @_dataset_op(
@@ -257,3 +296,42 @@ def Filter(ctx: HostContext, source: Source, *captured: Array, f: Function) -> S
 def FlatMap(ctx: HostContext, source: Source, *captured: Array, f: Function) -> Source:
     call = f.bound(ctx, captured)
     return source.elements().through(readers.Flattening, lambda element: call(element)[0])
+
+
+@_dataset_op(
+    "InterleaveDataset",
+    input_dataset=_DATASET,
+    cycle_length=_INTEGER,
+    block_length=_INTEGER,
+    many=None,
+)
+def Interleave(
+    ctx: HostContext, source: Source, cycle: int, block: int, *captured: Array, f: Function
+) -> Source:
+    call = f.bound(ctx, captured)
+    lengths = _positive(ctx, "cycle_length", cycle), _positive(ctx, "block_length", block)
+    return source.elements().through(readers.Interleaving, lambda x: call(x)[0], *lengths)
+
+
+@_dataset_op("IgnoreErrorsDataset", input_dataset=_DATASET)
+def IgnoreErrors(ctx: HostContext, source: Source) -> Source:
+    return source.through(readers.Forgiving)
+
+
+def _single_element(ctx: HostContext, dataset: Array, *, specs: Any) -> Element:
+    reader = dataset.item().elements().open()
+    if len(elements := [*reader.read(1), *reader.read(1)]) != 1:
+        raise ctx.error(f"the dataset has {'more than one' if elements else 'no'} element")
+    element: Element = elements[0]
+    return element
+
+
+SingleElement = OpDef(
+    "DatasetToSingleElement",
+    inputs={"dataset": _DATASET},
+    outputs=lambda dataset, *, specs: [spec.dtype for spec in specs],
+    shape=lambda dataset, *, specs: [spec.shape for spec in specs],
+    host=_single_element,
+    gradient=no_gradient,
+    stateful=True,
+)

@@ -18,6 +18,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+from graphjit.errors import OpError
 from graphjit.ir import Array
 from graphjit.session import deadlines
 
@@ -247,6 +248,44 @@ class Flattening:
                 return END
             self._inner = self._elements.apply(lambda x: self._expand(x).elements().open())
         return items
+
+
+class Interleaving:
+    """Takes `block` items in turn from each of `cycle` sources, and replaces those that end."""
+
+    def __init__(
+        self, elements: Reader, expand: Callable[[Element], Source], cycle: int, block: int
+    ) -> None:
+        self._elements, self._expand, self._block = Waiting(elements), expand, block
+        self._cycle, self._turn, self._given = cycle, 0, 0
+        self._open: dict[int, Reader] = {}  # by turn
+
+    def read(self, most: int) -> Items:
+        while self._open or self._elements.peek(1):
+            if self._turn not in self._open and self._elements.peek(1):
+                inner = self._elements.apply(lambda x: self._expand(x).elements().open())
+                self._open[self._turn] = inner
+            if self._turn in self._open and self._given < self._block:
+                if items := self._open[self._turn].read(1):
+                    self._given += 1
+                    return items
+                del self._open[self._turn]
+            self._turn, self._given = (self._turn + 1) % self._cycle, 0
+        return END
+
+
+class Forgiving:
+    """Passes over the elements that fail."""
+
+    def __init__(self, items: Reader) -> None:
+        self._items = items
+
+    def read(self, most: int) -> Items:
+        while True:
+            try:
+                return self._items.read(most)
+            except OpError:
+                deadlines.check()
 
 
 class Listing:

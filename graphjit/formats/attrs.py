@@ -27,6 +27,10 @@ def _by_type(rows: Mapping[str, Attrs]) -> dict[str, Attrs]:
 _CONV_2D = "Conv2D Conv2DBackpropFilter Conv2DBackpropInput"
 _CONV_3D = "Conv3D Conv3DBackpropFilterV2 Conv3DBackpropInputV2"
 _DEPTHWISE = " ".join(f"DepthwiseConv2dNative{x}" for x in ("", "BackpropFilter", "BackpropInput"))
+_SAMPLERS = " ".join(
+    f"{x}CandidateSampler"
+    for x in ("All", "FixedUnigram", "LearnedUnigram", "LogUniform", "Uniform")
+)
 _MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
 
 # A file may leave these out.
@@ -44,16 +48,28 @@ DEFAULTS = _by_type({
     "AvgPool BiasAdd BiasAddGrad DepthToSpace MaxPool SpaceToDepth": {"data_format": "NHWC"},
     f"AvgPool3D MaxPool3D {_CONV_3D}": {"data_format": "NDHWC"},
     "BatchMatMulV2": {"adj_x": False, "adj_y": False},
+    "CTCBeamSearchDecoder": {"merge_repeated": True},
+    f"ComputeAccidentalHits {_SAMPLERS}": {"seed": 0, "seed2": 0},
     "Complex": {"Tout": dtypes.complex64},
     _CONV_2D: {"explicit_paddings": []},
     f"{_CONV_2D} {_DEPTHWISE}": {"data_format": "NHWC", "dilations": [1, 1, 1, 1]},
     _CONV_3D: {"dilations": [1, 1, 1, 1, 1]},
     "Cumprod Cumsum CumulativeLogsumexp": {"exclusive": False, "reverse": False},
+    "DecodeBmp DecodeImage DecodeJpeg DecodePng": {"channels": 0},
+    "DecodeImage DecodePng": {"dtype": dtypes.uint8},
     "Dilation2D ExtractImagePatches MaxPoolWithArgmax": {"data_format": "NHWC"},
+    "EncodeJpeg": {"format": "", "quality": 95, "progressive": False, "optimize_size": False,
+                   "chroma_downsampling": True, "density_unit": "in", "x_density": 300,
+                   "y_density": 300, "xmp_metadata": ""},
+    "EncodePng": {"compression": -1},
     "ExtractVolumePatches": {"data_format": "NDHWC"},
     "FusedBatchNormV3": {"epsilon": 1e-4, "data_format": "NHWC", "is_training": True,
                          "exponential_avg_factor": 1.0},
+    "FixedUnigramCandidateSampler": {"vocab_file": "", "distortion": 1.0, "num_reserved_ids": 0,
+                                     "num_shards": 1, "shard": 0, "unigrams": []},
     "GatherV2": {"batch_dims": 0},
+    "IRFFT IRFFT2D IRFFT3D": {"Treal": dtypes.float32},
+    "RFFT RFFT2D RFFT3D": {"Tcomplex": dtypes.complex64},
     "ImageSummary": {"max_images": 3, "bad_color": np.array([255, 0, 0, 255], np.uint8)},
     "LRN": {"depth_radius": 5, "bias": 1.0, "alpha": 1.0, "beta": 0.5},
     "LeakyRelu": {"alpha": 0.2},
@@ -74,6 +90,8 @@ DEFAULTS = _by_type({
     "Qr Svd": {"full_matrices": False},
     "RandomPoissonV2": {"dtype": dtypes.int64},
     "ReduceJoin StringJoin": {"separator": b""},
+    "ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor": {"align_corners": False},
+    "ResizeBicubic ResizeBilinear ResizeNearestNeighbor": {"half_pixel_centers": False},
     "ReverseSequence": {"batch_dim": 0},
     "SelfAdjointEigV2": {"compute_v": True},
     "SparseTensorDenseMatMul": {"adjoint_a": False, "adjoint_b": False},
@@ -122,7 +140,7 @@ _OWN = {
     "RowTotals", "SplitLike", "SumLike", "TensorArrayRead", "TensorArrayWrite",
     "UninitializedVariables", "While",
 }  # fmt: skip
-_UNSTORED = re.compile("Dataset|Iterator|^PyFunc|^PrintV2")  # they hold Python objects
+_UNSTORED = re.compile("Dataset|Iterator|^PyFunc|^PrintV2|SequenceExample")  # hold Python objects
 
 
 def is_own(type: str) -> bool:
@@ -140,7 +158,7 @@ def write_attr(proto: Any, name: str, value: Any) -> None:
     """Raises TypeError for a value that no AttrValue can hold."""
     if name in ("shape", "element_shape"):
         tensors.write_shape(proto.shape, value)
-    elif name == "_output_shapes":
+    elif name in ("_output_shapes", "dense_shapes", "shapes"):
         proto.list.SetInParent()
         for sizes in value:
             tensors.write_shape(proto.list.shape.add(), sizes)

@@ -229,7 +229,7 @@ def _list_attrs(op: Operation) -> dict[str, Any]:
     """TensorFlow states the length of a list of inputs, or its dtypes if they may differ."""
     inputs = op.definition.inputs
     lists = [(n, rule) for n, (name, rule) in enumerate(inputs.items()) if name[0] == "*"]
-    if not lists or "dtypes" in op.attrs:
+    if not lists or op.attrs.keys() & {"dtypes", "Tcomponents", "Tdense"}:
         return {}
     (start, rule), count = lists[0], (len(op.inputs) - len(inputs)) // len(lists) + 1
     if rule is None:

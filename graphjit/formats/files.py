@@ -35,6 +35,10 @@ def accessing(path: str) -> Iterator[None]:
     except OSError as error:
         kind = _ERRORS.get(error.errno, errors.UnknownError)
         raise kind(None, None, f"'{error.filename or path}': {error.strerror}") from None
+    except ValueError as error:
+        if "\0" not in path:
+            raise
+        raise errors.InvalidArgumentError(None, None, f"{path!r}: {error}") from None
 
 
 def read_bytes(path: str) -> bytes:

@@ -31,7 +31,6 @@ _OF_VARIABLES = {
 # TensorFlow keeps records of its own in these.
 _NOT_CARRIED = {
     GraphKeys.COND_CONTEXT,
-    GraphKeys.QUEUE_RUNNERS,
     GraphKeys.SAVERS,
     GraphKeys.WHILE_CONTEXT,
 }
@@ -55,6 +54,8 @@ def meta_graph_of(graph: Graph, keys: Iterable[str] | None = None, graph_def: An
             continue
         if key in _OF_VARIABLES and all(isinstance(item, Variable) for item in items):
             items = [messages.serialized(variable_def_of(item)) for item in items]
+        if key == GraphKeys.QUEUE_RUNNERS:
+            items = [messages.serialized(x.to_proto()) for x in items if hasattr(x, "to_proto")]
         kinds = (name for name, kind in _KINDS.items() if all(isinstance(x, kind) for x in items))
         if kind := next(kinds, None):
             getattr(meta_graph.collection_def[key], kind).value.extend(map(_stored, items))
@@ -121,6 +122,8 @@ def add_meta_graph(meta_graph: Any, scope: str, input_map: Mapping[str, Any] | N
     for key, collection in sorted(meta_graph.collection_def.items()):
         kind = collection.WhichOneof("kind")
         items = getattr(collection, kind).value if kind and key not in _NOT_CARRIED else ()
+        if key == GraphKeys.QUEUE_RUNNERS:
+            continue  # which tf.train makes
         if kind == "node_list":
             items = map(imported.namesake, items)
         elif kind == "bytes_list" and key in _OF_VARIABLES:

@@ -9,7 +9,14 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from graphjit.formats import checkpoints, summaries, tensors  # noqa: F401 (the first two add ops)
+from graphjit.formats import (  # noqa: F401 (all but the last add ops)
+    checkpoints,
+    examples,
+    file_ops,
+    record_readers,
+    summaries,
+    tensors,
+)
 from graphjit.formats.attrs import (
     DEFAULTS,
     FIXED,
@@ -25,10 +32,12 @@ from graphjit.formats.attrs import (
 from graphjit.formats.foreign import RENAMED, TRANSLATED
 from graphjit.graph.dtypes import DType
 from graphjit.graph.tensor import Operation, Tensor
-from graphjit.ops import array
+from graphjit.ops import array, fourier, images  # noqa: F401 (the last two add ops)
 from graphjit.ops.basic import filled
 from graphjit.ops.control import Predicate
 from graphjit.ops.definition import DEFINITIONS, OpDef, apply, constant_of
+from graphjit.ops.nn import prefix_search  # noqa: F401 (adds an op)
+from graphjit.ops.random import candidates, stateless  # noqa: F401 (adds ops)
 
 LOOP = "it belongs to a loop frame of TensorFlow 1"
 _FRAME_TYPES = ("Enter", "Exit", "LoopCond", "NextIteration")

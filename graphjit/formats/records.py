@@ -1,10 +1,21 @@
-"""The TFRecord framing of event files: a length and the data, each followed by its checksum."""
+"""TFRecord files. A record is a length and the data, each with its checksum."""
 
 from __future__ import annotations
 
+import os
+import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, ClassVar, Self
 
-from graphjit.formats.files import Source, checksum_of, corrupt
+from graphjit.errors import FailedPreconditionError
+from graphjit.formats.files import accessing, checksum_of, corrupt
+from graphjit.formats.streams import WINDOW_BITS, Stream
+
+__all__ = ["TFRecordCompressionType", "TFRecordOptions", "TFRecordWriter", "tf_record_iterator"]
+
+_HEAD, FRAME = 12, 16  # the bytes before a record's data, and around it
 
 
 def framed(data: bytes) -> bytes:
@@ -12,18 +23,122 @@ def framed(data: bytes) -> bytes:
     return b"".join([length, checksum_of(length), data, checksum_of(data)])
 
 
-def records_in(source: Source) -> Iterator[bytes]:
+class FramedRecords(Stream):
     """Also those that are appended meanwhile."""
-    offset = 0
-    while offset < source.measure():
-        length = _checked(source, offset, 8)
-        data = _checked(source, offset + 12, int.from_bytes(length, "little"))
-        offset += len(data) + 16
-        yield data
+
+    _offset = 0
+
+    def read(self, most: int) -> list[bytes]:
+        """One at a time, so that all before a damaged record are given."""
+        if not self.holds(1):
+            return []
+        size = int.from_bytes(self._checked(0, 8), "little")
+        records = [self._checked(_HEAD, size)]
+        self.start, self._offset = self.start + size + FRAME, self._offset + size + FRAME
+        return records
+
+    def _checked(self, offset: int, size: int) -> bytes:
+        if not self.holds(offset + size + 4):
+            raise corrupt(self.path, f"it ends inside the record at offset {self._offset}")
+        end = self.start + offset + size
+        if checksum_of(content := self.data[end - size : end]) != self.data[end : end + 4]:
+            hint = ". Is it compressed, or no TFRecord file?" * (not self._offset + offset)
+            raise corrupt(self.path, f"a checksum at offset {self._offset} does not match{hint}")
+        return content
 
 
-def _checked(source: Source, offset: int, size: int) -> bytes:
-    data = source.read(offset, size + 4)
-    if checksum_of(content := data[:-4]) != data[-4:]:
-        raise corrupt(source.path, f"the checksum at offset {offset + size} does not match")
-    return content
+class TFRecordCompressionType:
+    NONE, ZLIB, GZIP = range(3)
+
+
+@dataclass
+class TFRecordOptions:
+    """The settings of zlib. The sizes of buffers and `flush_mode` change no record."""
+
+    compression_type: Any = None
+    flush_mode: int | None = None
+    input_buffer_size: int | None = None
+    output_buffer_size: int | None = None
+    window_bits: int | None = None
+    compression_level: int | None = None
+    compression_method: int | None = None
+    mem_level: int | None = None
+    compression_strategy: int | None = None
+
+    compression_type_map: ClassVar = dict(enumerate(["", "ZLIB", "GZIP"]))
+
+    def __post_init__(self) -> None:
+        self.get_compression_type_string(self.compression_type)
+
+    @classmethod
+    def get_compression_type_string(cls, options: Any) -> str:
+        """`options` is an instance, a TFRecordCompressionType, its name, or None."""
+        kind = options.compression_type if isinstance(options, TFRecordOptions) else options
+        if not kind or kind in WINDOW_BITS:
+            return kind or ""
+        if kind not in cls.compression_type_map:
+            raise ValueError(f"Not a valid compression_type: {kind!r}")
+        return cls.compression_type_map[kind]
+
+    def _compressor(self) -> Any:
+        if not (kind := self.get_compression_type_string(self)):
+            return None
+        settings = {
+            "level": self.compression_level,
+            "method": self.compression_method,
+            "wbits": self.window_bits or WINDOW_BITS[kind],
+            "memLevel": self.mem_level,
+            "strategy": self.compression_strategy,
+        }
+        given: dict[str, Any] = {key: x for key, x in settings.items() if x is not None}
+        return zlib.compressobj(**given)
+
+
+class TFRecordWriter:
+    """Writes a new file, which is whole once the writer is closed or dropped."""
+
+    def __init__(self, path: Any, options: Any = None) -> None:
+        options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
+        self._path, self._compressor = os.fsdecode(path), options._compressor()
+        with accessing(self._path):
+            self._file = open(self._path, "wb")  # noqa: SIM115
+
+    def write(self, record: bytes | str) -> None:
+        if not isinstance(record, bytes | bytearray | str):
+            raise TypeError(f"A record is bytes, not {type(record).__name__}: serialize it first")
+        self._require_open()
+        data = framed(record.encode() if isinstance(record, str) else bytes(record))
+        with accessing(self._path):
+            self._file.write(self._compressor.compress(data) if self._compressor else data)
+
+    def flush(self) -> None:
+        self._require_open()
+        with accessing(self._path):
+            if self._compressor:
+                self._file.write(self._compressor.flush(zlib.Z_SYNC_FLUSH))
+            self._file.flush()
+
+    def _require_open(self) -> None:
+        if self._file.closed:
+            raise FailedPreconditionError(None, None, f"The writer of '{self._path}' is closed")
+
+    def close(self) -> None:
+        if not self._file.closed:
+            with accessing(self._path), self._file:
+                self._file.write(self._compressor.flush() if self._compressor else b"")
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file") and not self._file.closed:
+            self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def tf_record_iterator(path: Any, options: Any = None) -> Iterator[bytes]:
+    """The records of a file. A damaged one raises DataLossError."""
+    records = FramedRecords(path, TFRecordOptions.get_compression_type_string(options))
+    return chain.from_iterable(iter(lambda: records.read(1), []))

@@ -53,8 +53,13 @@ def is_snapshot(op: Operation) -> bool:
     return source.definition is VariableV2 and op.name == source.name + "/read"
 
 
+RESTORING = "AssignFromCheckpoint"  # names an initializer that takes the place of the first
+
+
 def is_initializer(op: Operation) -> bool:
-    return op.definition is Assign and op.name == op.inputs[0].op.name + "/Assign"
+    if op.definition is not Assign:
+        return False
+    return op.name.removeprefix(op.inputs[0].op.name + "/") in ("Assign", RESTORING)
 
 
 def variable_behind(reference: Tensor) -> Operation:

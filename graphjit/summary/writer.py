@@ -14,8 +14,8 @@ from typing import Any, ClassVar, Self
 
 from graphjit.formats import messages
 from graphjit.formats.exporting import graph_def_of
-from graphjit.formats.files import Source, accessing
-from graphjit.formats.records import framed, records_in
+from graphjit.formats.files import accessing
+from graphjit.formats.records import framed, tf_record_iterator
 from graphjit.graph.graph import Graph, get_default_graph
 
 __all__ = ["FileWriter", "FileWriterCache"]
@@ -164,5 +164,5 @@ class FileWriterCache:
 
 def summary_iterator(path: Any) -> Iterator[Any]:
     """The events in a file."""
-    source = Source(os.fsdecode(path))
-    return (messages.parse(messages.Event, record, source.path) for record in records_in(source))
+    path = os.fsdecode(path)
+    return (messages.parse(messages.Event, record, path) for record in tf_record_iterator(path))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from graphjit.errors import OpError
@@ -14,6 +15,7 @@ from graphjit.formats.files import Staging, read_bytes
 from graphjit.formats.reader import CheckpointReader
 
 STATE_FILE = "checkpoint"
+_LOOK_SECS = 1.0
 
 
 def generate_checkpoint_state_proto(
@@ -98,6 +100,28 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
         warnings.warn(f"The latest checkpoint, '{prefix}', does not exist", stacklevel=2)
         return None
     return prefix
+
+
+def checkpoints_iterator(
+    checkpoint_dir: Any,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """Each new latest checkpoint, until `timeout` passes with none and `timeout_fn` agrees."""
+    seen, since = None, time.monotonic()
+    while True:
+        if (prefix := latest_checkpoint(checkpoint_dir)) and prefix != seen:
+            seen, due = prefix, time.monotonic() + min_interval_secs
+            yield prefix
+            time.sleep(max(due - time.monotonic(), 0))
+            since = time.monotonic()
+        elif timeout is None or time.monotonic() + _LOOK_SECS <= since + timeout:
+            time.sleep(_LOOK_SECS)
+        elif timeout_fn is None or timeout_fn():
+            return
+        else:
+            since = time.monotonic()
 
 
 def checkpoint_exists(checkpoint_prefix: Any) -> bool:

@@ -19,6 +19,7 @@ from graphjit.graph.values import Valued
 from graphjit.ops.variables import global_variables
 from graphjit.session.session import Session
 from graphjit.train import checkpoints, saveables
+from graphjit.train.queue_runner import QueueRunner, add_queue_runner
 
 _HOUR = 3600
 
@@ -236,6 +237,10 @@ def import_meta_graph(
     if clear_devices:
         meta_graphs.clear_devices_of(meta_graph)
     imported = meta_graphs.add_meta_graph(meta_graph, import_scope or "", input_map)
+    runners = meta_graph.collection_def.get(GraphKeys.QUEUE_RUNNERS)
+    for data in runners.bytes_list.value if runners else ():
+        proto = messages.parse(messages.QueueRunnerDef, data, "the meta graph")
+        add_queue_runner(QueueRunner.from_proto(proto, imported.prefix[:-1]))
     saver_def = meta_graph.saver_def
     if not saver_def.restore_op_name:
         variables = get_collection(GraphKeys.GLOBAL_VARIABLES, imported.prefix)

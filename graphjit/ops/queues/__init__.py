@@ -1,0 +1,3 @@
+"""Queues of tensors, through which the threads of a session pass data."""
+
+from graphjit.ops.queues.classes import *
