@@ -59,6 +59,7 @@ if _TYPE_CHECKING:
     from graphjit import core as core
     from graphjit import data as data
     from graphjit import distributions as distributions
+    from graphjit import estimator as estimator
     from graphjit import examples as examples
     from graphjit import flags as flags
     from graphjit import gfile as gfile
@@ -72,6 +73,7 @@ if _TYPE_CHECKING:
     from graphjit import python as python
     from graphjit import python_io as python_io
     from graphjit import queue as queue
+    from graphjit import saved_model as saved_model
     from graphjit import signal as signal
     from graphjit import signal as spectral  # noqa: F401
     from graphjit import summary as summary
@@ -125,6 +127,7 @@ __getattr__, __dir__ = _on_first_use(
         "enable_eager_execution enable_resource_variables enable_v2_behavior "
         "enable_v2_tensorshape executing_eagerly executing_eagerly_outside_functions function "
         "py_function",
+        "estimator": "=estimator",
         "examples": "=examples",
         "flags": "=flags",
         "formats.features": "FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature "
@@ -155,6 +158,7 @@ __getattr__, __dir__ = _on_first_use(
         "python": "=python",
         "python_io": "=python_io",
         "queue": "=queue",
+        "saved_model": "=saved_model",
         "session.session": "InteractiveSession Session",
         "signal": "=signal =spectral",
         "summary": "=summary",

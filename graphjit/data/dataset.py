@@ -21,8 +21,8 @@ from graphjit.graph.scopes import control_dependencies
 from graphjit.graph.shapes import Sizes, as_sizes, common_sizes, merge_size, show_sizes
 from graphjit.graph.tensor import Operand, Tensor
 from graphjit.ops import array, math
-from graphjit.ops.assertions import Assert
 from graphjit.ops.basic import identity
+from graphjit.ops.checks import Assert
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.random.streams import get_seed
 from graphjit.ops.static import constant_value, partial_value

@@ -165,7 +165,7 @@ def parse_single_example(
     serialized: Any, features: Features, name: str | None = None, example_names: Any = None
 ) -> dict[str, Any]:
     request = _for_examples(features)
-    attrs = request.attrs() | {"num_sparse": len(request.sparse)}
+    attrs: dict[str, Any] = request.attrs() | {"num_sparse": len(request.sparse)}
     outputs = examples.ParseSingleExample.many(serialized, *request.defaults(), **attrs)
     return request.results(iter(outputs))
 

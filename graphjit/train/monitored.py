@@ -12,9 +12,9 @@ from typing import Any, Self
 
 from graphjit import logging
 from graphjit.errors import AbortedError, OutOfRangeError, UnavailableError
-from graphjit.graph.graph import Graph, get_default_graph
+from graphjit.graph.graph import get_default_graph
 from graphjit.session.config import RunMetadata, RunOptions
-from graphjit.session.fetches import is_leaf, leaves_of, rebuilt
+from graphjit.session.fetches import leaves_of, rebuilt
 from graphjit.session.session import Session
 from graphjit.train.coordinator import Coordinator
 from graphjit.train.hooks import SessionRunArgs, SessionRunContext, SessionRunHook, SessionRunValues
@@ -57,24 +57,10 @@ class _Hooked:
 
     def _run_flat(self, asked: list[Any], *arguments: Any) -> list[Any]:
         """A flat list is a session's quickest run. A hook that asks for None gets None."""
-        flat, spans = [], []
-        for fetches in asked:
-            if is_leaf(fetches):
-                spans.append(len(flat) if fetches is not None or not spans else None)
-                flat += [fetches] * (spans[-1] is not None)
-            else:
-                leaves = leaves_of(fetches)
-                spans.append(slice(len(flat), len(flat) + len(leaves)))
-                flat += leaves
-        values = self._sess.run(flat, *arguments)
-        return [
-            rebuilt(fetches, values[at])
-            if type(at) is slice
-            else None
-            if at is None
-            else values[at]
-            for fetches, at in zip(asked, spans, strict=True)
-        ]
+        wanted = [asked[0], *(fetches for fetches in asked[1:] if fetches is not None)]
+        values = self._sess.run(list(leaves_of(wanted)), *arguments)
+        results = iter(rebuilt(wanted, values))
+        return [None if fetches is None else next(results) for fetches in asked]
 
 
 def _joined_feeds(feeds: Any, more: Any) -> dict[Any, Any]:
@@ -167,7 +153,7 @@ class MonitoredSession:
         self._sess: Any = _Recovering(lambda: _Coordinated(*parts), self._recovers_from)
 
     @property
-    def graph(self) -> Graph | None:
+    def graph(self) -> Any:
         return self._sess and self._tf_sess().graph
 
     def _tf_sess(self) -> Any:

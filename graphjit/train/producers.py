@@ -10,8 +10,8 @@ from graphjit.graph.graph import get_default_graph
 from graphjit.graph.scopes import GraphKeys, control_dependencies
 from graphjit.graph.tensor import Operand, Tensor
 from graphjit.ops import array, math
-from graphjit.ops.assertions import Assert
 from graphjit.ops.basic import constant, identity
+from graphjit.ops.checks import Assert
 from graphjit.ops.composite import composite
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.queues import FIFOQueue, QueueBase
@@ -41,7 +41,7 @@ def limit_epochs(tensor: Any, num_epochs: int | None = None, name: str | None = 
         return tensor
     if num_epochs <= 0:
         raise ValueError(f"`num_epochs` must be greater than zero, not {num_epochs}")
-    zero = constant(0, dtypes.int64, name="epochs")
+    zero = constant(0, dtypes.int64)
     epochs = Variable(zero, False, [GraphKeys.LOCAL_VARIABLES], name="epochs")
     with control_dependencies([epochs.count_up_to(num_epochs)]):
         return identity(tensor, name)

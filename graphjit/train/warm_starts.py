@@ -19,8 +19,7 @@ __all__ = ["init_from_checkpoint", "warm_start"]
 def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any]) -> None:
     """Maps a name in the checkpoint to a variable or its name; or a scope, "old/", to a scope."""
     shapes = dict(list_variables(ckpt_dir_or_file))
-    is_folder = os.path.isdir(ckpt_dir_or_file)
-    prefix = os.fsdecode(latest_checkpoint(ckpt_dir_or_file) if is_folder else ckpt_dir_or_file)
+    prefix = latest_checkpoint(ckpt_dir_or_file) or os.fsdecode(ckpt_dir_or_file)
     variables = {variable.op.name: variable for variable in global_variables()}
     pairs = [x for item in sorted(assignment_map.items()) for x in _pairs(*item, variables)]
     for name, variable in pairs:

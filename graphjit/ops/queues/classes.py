@@ -205,8 +205,9 @@ class RandomShuffleQueue(QueueBase):
         name: str = "random_shuffle_queue",
     ) -> None:
         given = dtypes, shapes, names, shared_name, name
-        attrs = {"capacity": _capacity(capacity), "min_after_dequeue": int(min_after_dequeue)}
-        super().__init__(*_described(ops.RandomShuffleQueue, *given, **attrs, **seed_attrs(seed)))
+        attrs = seed_attrs(seed)
+        attrs |= {"capacity": _capacity(capacity), "min_after_dequeue": int(min_after_dequeue)}
+        super().__init__(*_described(ops.RandomShuffleQueue, *given, **attrs))
 
 
 class PriorityQueue(QueueBase):
