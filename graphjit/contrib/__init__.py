@@ -9,12 +9,14 @@ if _TYPE_CHECKING:
     from graphjit.contrib import data as data
     from graphjit.contrib import distributions as distributions
     from graphjit.contrib import eager as eager
+    from graphjit.contrib import factorization as factorization
     from graphjit.contrib import framework as framework
     from graphjit.contrib import layers as layers
     from graphjit.contrib import learn as learn
     from graphjit.contrib import legacy_seq2seq as legacy_seq2seq
     from graphjit.contrib import losses as losses
     from graphjit.contrib import metrics as metrics
+    from graphjit.contrib import nn as nn
     from graphjit.contrib import opt as opt
     from graphjit.contrib import rnn as rnn
     from graphjit.contrib import seq2seq as seq2seq
@@ -23,8 +25,8 @@ if _TYPE_CHECKING:
     from graphjit.contrib import training as training
 
 _NAMESPACES = (
-    "crf data distributions eager framework layers learn legacy_seq2seq losses metrics opt rnn "
-    "seq2seq slim tensorboard training"
+    "crf data distributions eager factorization framework layers learn legacy_seq2seq losses "
+    "metrics nn opt rnn seq2seq slim tensorboard training"
 )
 
 __getattr__, __dir__ = _on_first_use(

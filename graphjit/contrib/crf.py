@@ -26,19 +26,19 @@ def _masked_sum(scores: Any, lengths: Any) -> Any:
     return tf.reduce_sum(scores * tf.sequence_mask(lengths, tf.shape(scores)[1], scores.dtype), 1)
 
 
-def crf_unary_score(tag_indices: Any, sequence_lengths: Any, inputs: Any) -> tf.Tensor:
+def crf_unary_score(tag_indices: Any, sequence_lengths: Any, inputs: Any) -> Any:
     chosen = tf.gather(inputs, tf.expand_dims(tag_indices, 2), batch_dims=2)
     return _masked_sum(chosen[..., 0], sequence_lengths)
 
 
-def crf_binary_score(tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> tf.Tensor:
+def crf_binary_score(tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> Any:
     pairs = tf.stack([tag_indices[:, :-1], tag_indices[:, 1:]], 2)
     return _masked_sum(tf.gather_nd(transition_params, pairs), tf.subtract(sequence_lengths, 1))
 
 
 def crf_sequence_score(
     inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any
-) -> tf.Tensor:
+) -> Any:
     unary = crf_unary_score(tag_indices, sequence_lengths, inputs)
     return unary + crf_binary_score(tag_indices, sequence_lengths, transition_params)
 

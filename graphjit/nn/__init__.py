@@ -30,7 +30,8 @@ if _TYPE_CHECKING:
 __getattr__, __dir__ = _on_first_use(
     globals(),
     {
-        "nn.ctc": "ctc_beam_search_decoder ctc_greedy_decoder ctc_loss",
+        "nn.ctc": "collapse_repeated ctc_beam_search_decoder ctc_beam_search_decoder_v2 "
+        "ctc_greedy_decoder ctc_loss ctc_loss_v2",
         "nn.recurrent": "bidirectional_dynamic_rnn dynamic_rnn raw_rnn "
         "static_bidirectional_rnn static_rnn static_state_saving_rnn",
         "nn.rnn_cell": "=rnn_cell",

@@ -21,7 +21,14 @@ from graphjit.ops.iteration import iterate
 from graphjit.ops.nn.prefix_search import CTCBeamSearchDecoder
 from graphjit.ops.sparse import SparseTensor
 
-__all__ = ["ctc_beam_search_decoder", "ctc_greedy_decoder", "ctc_loss"]
+__all__ = [
+    "collapse_repeated",
+    "ctc_beam_search_decoder",
+    "ctc_beam_search_decoder_v2",
+    "ctc_greedy_decoder",
+    "ctc_loss",
+    "ctc_loss_v2",
+]
 
 _NEVER = -1e30  # as a log probability: minus infinity would give gradients of NaN
 
@@ -40,8 +47,9 @@ def _kept(rows: Tensor, keep: Tensor) -> SparseTensor:
     return SparseTensor(indices, array.gather_nd(rows, where), shape)
 
 
-def _without_repeats(rows: Tensor, keep: Tensor) -> SparseTensor:
-    return _kept(rows, keep & math.not_equal(rows, _shifted(rows, 1, -1)))
+def _is_new(rows: Tensor) -> Tensor:
+    """Whether each label differs from the one before."""
+    return math.not_equal(rows, _shifted(rows, 1, -1))
 
 
 @composite("CTCLoss", logits="inputs")
@@ -61,9 +69,13 @@ def ctc_loss(
     logits = logits if time_major else array.transpose(logits, [1, 0, 2])
     steps, batch, classes = array.unstack(array.shape(logits), 3)
     blank = classes - 1
-    rows = sparse.sparse_to_dense(labels.indices, labels.dense_shape, labels.values, blank, False)
+    shape = array.stack([math.cast(batch, dtypes.int64), labels.dense_shape[1]])
+    rows = sparse.sparse_to_dense(labels.indices, shape, labels.values, blank, False)
+    has_gap = math.reduce_any((rows < blank) & (_shifted(rows, 1, 0) >= blank))
+    problem = ["Labels must be below the blank, which is class", blank, "but are", labels.values]
+    rows = with_dependencies([Assert(~has_gap, problem)], rows)
     if preprocess_collapse_repeated:
-        rows = sparse.sparse_tensor_to_dense(_without_repeats(rows, rows < blank), blank)
+        rows = sparse.sparse_tensor_to_dense(_kept(rows, (rows < blank) & _is_new(rows)), blank)
     counts = math.reduce_sum(math.cast(rows < blank, dtypes.int32), 1)
     is_scored = (counts <= lengths) & (lengths > 0)
     is_sound = (lengths <= steps) & (is_scored | (lengths <= 0) | ignore_longer_outputs_than_inputs)
@@ -96,6 +108,44 @@ def ctc_loss(
     return array.where_v2(is_scored, array.where_v2(loss > -_NEVER / 2, np.inf, loss), 0)
 
 
+@composite("ctc_loss")
+def ctc_loss_v2(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: bool = True,
+    unique: Any = None,
+    blank_index: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Any class may be the blank. `labels` may be dense, and then the blank is by default 0."""
+    if not isinstance(labels, SparseTensor):
+        rows = convert_to_tensor(labels)
+        labels = _kept(rows, array.sequence_mask(label_length, array.shape(rows)[1]))
+    elif blank_index is None:
+        raise ValueError("Sparse labels need a blank_index")
+    classes = array.shape(logits)[2]
+    blank, given = (blank_index or 0) % classes, math.cast(labels.values, dtypes.int32)
+    others = math.range(classes - 1)
+    order = array.concat([others + math.cast(others >= blank, dtypes.int32), [blank]], 0)
+    renumbered = given - math.cast(given > blank, dtypes.int32)
+    labels = SparseTensor(labels.indices, renumbered, labels.dense_shape)
+    logits = array.gather(logits, order, axis=2)
+    return ctc_loss(labels, logits, logit_length, time_major=logits_time_major)
+
+
+@composite("collapse_repeated_labels")
+def collapse_repeated(
+    labels: Any, seq_length: Any, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each row with its runs of one label made single, padded with zeros; and the new lengths."""
+    rows, lengths = convert_to_tensor(labels), convert_to_tensor(seq_length)
+    keep = array.sequence_mask(lengths, array.shape(rows)[1]) & _is_new(rows)
+    counts = math.reduce_sum(math.cast(keep, lengths.dtype), 1)
+    return sparse.sparse_tensor_to_dense(_kept(rows, keep), name=name), counts
+
+
 @composite("CTCGreedyDecoder")
 def ctc_greedy_decoder(
     inputs: Any, sequence_length: Any, merge_repeated: bool = True
@@ -104,7 +154,7 @@ def ctc_greedy_decoder(
     logits = array.transpose(inputs, [1, 0, 2])
     best, shape = math.argmax(logits, 2), array.shape(logits, out_type=dtypes.int64)
     in_time = array.sequence_mask(sequence_length, shape[1])
-    labels = (_without_repeats if merge_repeated else _kept)(best, in_time & (best < shape[2] - 1))
+    labels = _kept(best, in_time & (best < shape[2] - 1) & (_is_new(best) | (not merge_repeated)))
     scores = array.where_v2(in_time, math.reduce_max(logits, 2), 0)
     return [labels], -math.reduce_sum(scores, 1, keepdims=True)
 
@@ -125,3 +175,10 @@ def ctc_beam_search_decoder(
         merge_repeated=merge_repeated,
     )
     return [SparseTensor(*parts[rank::top_paths]) for rank in range(top_paths)], scores
+
+
+def ctc_beam_search_decoder_v2(
+    inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1
+) -> tuple[list[SparseTensor], Tensor]:
+    """It keeps a label that a path spells twice."""
+    return ctc_beam_search_decoder(inputs, sequence_length, beam_width, top_paths, False)

@@ -58,6 +58,7 @@ def small_layers(tf):
         layers.maxout(x, 2),
         layers.dropout(x, 0.5, is_training=False),
         layers.dropout(x, 0.5, is_training=m.input(True), seed=3),
+        tf.contrib.nn.alpha_dropout(x, 0.7, seed=2),
         layers.dense_to_sparse(ids).indices,
     ]
     return m.report(outputs)
@@ -204,21 +205,21 @@ def training_steps(tf):
 
 
 def optimizer_variants(tf):
-    def stepped(optimizer, dense=False, decay_only_w=False):
+    def stepped(optimizer, decay_only_w=False):
         """The gradients are constants, as TensorFlow's weight decay races with reads."""
 
         def make_step(loss, w):
             rows = tf.IndexedSlices(tf.constant([[1.0], [-3.0]]), tf.constant([0, 2]))
             pairs = [(tf.constant([2.0, 0.5]), w), (rows, tf.trainable_variables()[1])]
             chosen = {"decay_var_list": [w]} if decay_only_w else {}
-            return optimizer.apply_gradients(pairs[:1] if dense else pairs, **chosen)
+            return optimizer.apply_gradients(pairs, **chosen)
 
         return _stepped(tf, make_step)
 
     opt = tf.contrib.opt
     return [
         stepped(opt.LazyAdamOptimizer(0.1)),
-        stepped(opt.NadamOptimizer(0.1), dense=True),
+        stepped(opt.NadamOptimizer(0.1)),
         stepped(opt.AdamWOptimizer(0.2, 0.1)),
         stepped(opt.MomentumWOptimizer(0.2, 0.1, 0.9), decay_only_w=True),
     ]
@@ -278,3 +279,24 @@ def conditional_random_fields(tf):
     decoded, best = crf.crf_decode(scores, transitions, lengths)
     by_numpy = crf.viterbi_decode(data(5, 3), data(3, 3))
     return m.report([likelihood, decoded[:2], best], likelihood), by_numpy
+
+
+def k_means(tf):
+    results = []
+    for options in ({}, {"distance_metric": "cosine", "use_mini_batch": True}):
+        tf.reset_default_graph()
+        m = Model(tf)
+        graph = tf.contrib.factorization.KMeans(m.floats(6, 2), 2, **options).training_graph()
+        # With more threads, TensorFlow may read the counts before or after it adds to them.
+        with start(tf, config=tf.ConfigProto(inter_op_parallelism_threads=-1)) as sess:
+            for op in (4, 5, 4, 5):
+                sess.run(graph[op], m.feed)
+            results.append(sess.run([graph[:4], tf.global_variables()], m.feed))
+    return results
+
+
+def slim_training_loop(tf):
+    learning, w = tf.contrib.slim.learning, tf.Variable(1.0, name="w")
+    step = learning.create_train_op(tf.exp(w), tf.train.GradientDescentOptimizer(0.1))
+    loss = learning.train(step, "logs", number_of_steps=3, init_fn=lambda sess: w.load(2.0, sess))
+    return loss, tf.train.load_variable("logs/model.ckpt-3", "w")

@@ -79,9 +79,16 @@ def ctc_losses(tf):
         tf.nn.ctc_loss(labels, logits, lengths),
         tf.nn.ctc_loss(labels, logits, lengths, True, False),
         tf.nn.ctc_loss(long, logits, lengths, ignore_longer_outputs_than_inputs=True),
+        tf.nn.ctc_loss_v2(m.ints([[1, 1], [2, 0], [2, 1]]), logits, [2, 1, 2], lengths),
     ]
     report = m.report(losses, tf.add_n(losses))
-    return report, attempt(m.run, tf.nn.ctc_loss(long, logits, lengths))
+    bad = [long, _labels(tf, m, [[5, 0], [1], [0]])]
+    return report, [attempt(m.run, tf.nn.ctc_loss(each, logits, lengths)) for each in bad]
+
+
+def collapsed_labels(tf):
+    m = Model(tf)
+    return m.run(tf.nn.collapse_repeated(m.ints([[1, 1, 2, 1], [3, 3, 3, 4]]), m.ints([4, 3])))
 
 
 def ctc_decoders(tf):
@@ -91,7 +98,7 @@ def ctc_decoders(tf):
         tf.nn.ctc_greedy_decoder(logits, lengths),
         tf.nn.ctc_greedy_decoder(logits, lengths, False),
         tf.nn.ctc_beam_search_decoder(logits, lengths),
-        tf.nn.ctc_beam_search_decoder(logits, lengths, 50, 2, False),
+        tf.nn.ctc_beam_search_decoder_v2(logits, lengths, 50, 2),
     ]
     return m.run([[[tf.sparse.to_dense(x, -1) for x in paths], y] for paths, y in decodings])
 

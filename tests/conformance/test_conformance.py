@@ -6,11 +6,15 @@ import pytest
 import graphjit as tf
 
 SECONDS = 120
-CASES = [
-    pytest.param(topic, name, id=f"{topic.name}/{name}")
-    for topic in check.topics()
-    for name in topic.cases
-]
+
+
+def cases(contrib):
+    return [
+        pytest.param(topic, name, id=f"{topic.name}/{name}")
+        for topic in check.topics()
+        for name in topic.cases
+        if topic.contrib == contrib
+    ]
 
 
 @pytest.fixture(scope="module", params=["default", "always_compile"])
@@ -32,7 +36,7 @@ def eager_worker(mode):
 
 
 @pytest.mark.usefixtures("mode")
-@pytest.mark.parametrize(("topic", "name"), CASES)
+@pytest.mark.parametrize(("topic", "name"), cases(contrib=False))
 def test_case(topic, name, request):
     if topic.eager:
         reply = request.getfixturevalue("eager_worker").run(topic.path, name, SECONDS)
@@ -40,3 +44,10 @@ def test_case(topic, name, request):
         reply = check.run_case(topic.cases[name], tf)
     if problem := check.judge(topic, name, reply):
         pytest.fail(problem, pytrace=False)
+
+
+@pytest.mark.parametrize(("topic", "name"), cases(contrib=True))
+def test_contrib_case(topic, name, monkeypatch):
+    """These only put together ops that the other cases compile, so they are interpreted."""
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    test_case(topic, name, None)

@@ -14,6 +14,7 @@ from graphjit.train.steps import assert_global_step as assert_global_step
 from graphjit.train.steps import create_global_step as create_global_step
 from graphjit.train.steps import get_global_step as get_global_step
 from graphjit.train.steps import get_or_create_global_step as get_or_create_global_step
+from graphjit.train.warm_starts import init_from_checkpoint as init_from_checkpoint
 
 is_tensor = _tf.is_tensor
 

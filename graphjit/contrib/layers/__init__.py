@@ -10,6 +10,7 @@ from graphjit.contrib.layers.weighted import *
 from graphjit.contrib.training.steps import OPTIMIZER_CLS_NAMES as OPTIMIZER_CLS_NAMES
 from graphjit.contrib.training.steps import OPTIMIZER_SUMMARIES as OPTIMIZER_SUMMARIES
 from graphjit.contrib.training.steps import optimize_loss as optimize_loss
+from graphjit.nn import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
 
 _add_modules(
     __name__,

@@ -105,7 +105,7 @@ class ExternalOptimizerInterface:
     def _pieces(self, vector: Any) -> list[Any]:
         return list(map(np.reshape, np.split(vector, self._ends[:-1]), self._shapes))
 
-    def _gradient(self, y: Any) -> tf.Tensor:
+    def _gradient(self, y: Any) -> Any:
         return _packed(tf.gradients(y, self._vars, unconnected_gradients="zero"))
 
     def _bounds(self, given: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
@@ -142,6 +142,7 @@ class ScipyOptimizerInterface(ExternalOptimizerInterface):
         optimizer_kwargs: Mapping[str, Any],
     ) -> Any:
         import scipy.optimize
+        from threadpoolctl import threadpool_limits
 
         constraints = [
             *_constraints("eq", equality_funcs, equality_grad_funcs),
@@ -156,7 +157,11 @@ class ScipyOptimizerInterface(ExternalOptimizerInterface):
                 "use var_to_bounds, equalities, inequalities and step_callback"
             )
         settings = {"method": "L-BFGS-B", **optimizer_kwargs, **ours}
-        result = scipy.optimize.minimize(loss_grad_func, initial_val, **settings)
+        # L-BFGS multiplies small matrices, after which BLAS's threads spin on the session's cores.
+        with threadpool_limits(
+            1 if str(settings["method"]).upper() == "L-BFGS-B" else None, "blas"
+        ):
+            result = scipy.optimize.minimize(loss_grad_func, initial_val, **settings)
         logging.getLogger("tensorflow").info(
             "Optimization ended at a loss of %g after %s evaluations: %s",
             *(result.get(key) for key in ("fun", "nfev", "message")),

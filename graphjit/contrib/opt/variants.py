@@ -7,7 +7,7 @@ from typing import Any
 import graphjit as tf
 from graphjit.train import rules
 from graphjit.train.optimizers import AdamOptimizer, MomentumOptimizer, RuleOptimizer
-from graphjit.train.updates import update_rows
+from graphjit.train.updates import update_all, update_rows
 
 __all__ = ["AdamWOptimizer", "LazyAdamOptimizer", "MomentumWOptimizer", "NadamOptimizer"]
 
@@ -20,8 +20,8 @@ class LazyAdamOptimizer(AdamOptimizer):
 
 
 def _nadam(x: Any, grad: Any, mean: Any, square: Any, **settings: Any) -> rules.Values:
-    _, mean, new_square = rules.adam(x, grad, mean, square, **settings)
-    return rules.adam(x, grad, mean, square, **settings)[0], mean, new_square
+    _, new_mean, new_square = rules.adam(x, grad, mean, square, **settings)
+    return rules.adam(x, grad, new_mean, square, **settings)[0], new_mean, new_square
 
 
 class NadamOptimizer(AdamOptimizer):
@@ -30,6 +30,19 @@ class NadamOptimizer(AdamOptimizer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._rule = _nadam
+
+    def _apply_rows(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+        """All the averages decay, but only the rows that were looked up move."""
+        dense, reads = (
+            tf.unsorted_segment_sum(rows, grad.indices, tf.shape(var)[0])
+            for rows in (grad.values, tf.ones_like(grad.values))
+        )
+
+        def rule(x: Any, *others: Any) -> rules.Values:
+            moved, *averages = _nadam(x, *others, **self._settings_for(var))
+            return tf.where(reads > 0, moved, x), *averages
+
+        return update_all(rule, dense, [var, self._slots["m"][var], self._slots["v"][var]])
 
 
 class _Decaying(RuleOptimizer):

@@ -77,12 +77,18 @@ def _ancestors(parent_ids: Any, is_live: Any) -> Any:
     return tf.scan(back, (parent_ids, is_live), (last, last), reverse=True)[0]
 
 
-def gather_tree(step_ids: Any, parent_ids: Any, max_sequence_lengths: Any, end_token: Any) -> Any:
+def gather_tree(
+    step_ids: Any,
+    parent_ids: Any,
+    max_sequence_lengths: Any,
+    end_token: Any,
+    name: str | None = None,
+) -> Any:
     """The symbols of each final beam, `[time, batch, beam]`. After `end_token` it is repeated."""
     is_live = (tf.range(tf.shape(step_ids)[0])[:, None] < max_sequence_lengths)[..., None]
     ids = tf.gather(step_ids, _ancestors(tf.convert_to_tensor(parent_ids), is_live), batch_dims=2)
     has_ended = tf.cumsum(tf.cast(tf.equal(ids, end_token), tf.int32)) > 0
-    return tf.where_v2(is_live & ~has_ended, ids, end_token)
+    return tf.where_v2(is_live & ~has_ended, ids, end_token, name)
 
 
 class BeamSearchDecoder(Decoder):

@@ -11,9 +11,9 @@ from graphjit.contrib.slim import model_analyzer as model_analyzer
 _add_modules(
     __name__,
     {
-        "layers": "tf.contrib.layers",
         "python.slim.learning": "tf.contrib.slim.learning",
         "python.slim.model_analyzer": "tf.contrib.slim.model_analyzer",
+        "layers": "tf.contrib.layers",
         "utils": "tf.contrib.layers.parts tf.python.building",
     },
 )

@@ -24,22 +24,22 @@ def _best_prefixes(log_probs: ir.Array, width: int) -> list[tuple[tuple[int, ...
         longer = np.where(is_repeat, in_blank[:, None], total[:, None]) + row[:-1]
         in_blank, in_label = total + row[-1], in_label + row[last]
         numbers = {prefix: number for number, prefix in enumerate(prefixes)}
-        for number, prefix in enumerate(prefixes):
-            if prefix and prefix[:-1] in numbers:
-                place = numbers[prefix[:-1]], prefix[-1]
-                in_label[number] = np.logaddexp(in_label[number], longer[place])
-                longer[place] = -np.inf
-        in_blank = np.append(in_blank, np.full(longer.size, -np.inf))
-        in_label = np.append(in_label, longer)
-        total = np.logaddexp(in_blank, in_label)
-        best = np.argsort(-total, kind="stable")[: np.clip(np.isfinite(total).sum(), 1, width)]
-        in_blank, in_label = in_blank[best], in_label[best]
-        parents, labels = np.divmod(best - count, max(len(row) - 1, 1))
+        parents = np.array([numbers.get(prefix[:-1], -1) for prefix in prefixes])
+        (joined,) = np.nonzero((parents >= 0) & (last >= 0))  # a longer parent is this prefix
+        place = parents[joined], last[joined]
+        in_label[joined], longer[place] = np.logaddexp(in_label[joined], longer[place]), -np.inf
+        total = np.append(np.logaddexp(in_blank, in_label), longer)
+        size = np.clip(np.isfinite(total).sum(), 1, width)
+        best = np.argpartition(-total, size - 1)[:size]
+        in_blank = np.append(in_blank, np.full(longer.size, -np.inf))[best]
+        in_label = np.append(in_label, longer)[best]
+        labels = len(row) - 1
         prefixes = [
-            prefixes[each] if each < count else (*prefixes[parent], int(label))
-            for each, parent, label in zip(best, parents, labels, strict=True)
+            (*prefixes[each // labels], each % labels) if each >= 0 else prefixes[each]
+            for each in (best - count).tolist()
         ]
-    return list(zip(prefixes, np.logaddexp(in_blank, in_label), strict=True))
+    scored = zip(prefixes, np.logaddexp(in_blank, in_label), strict=True)
+    return sorted(scored, key=lambda pair: -pair[1])
 
 
 def _search(
