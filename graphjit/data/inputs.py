@@ -11,7 +11,7 @@ from graphjit import ir
 from graphjit.data.readers import END, Items
 from graphjit.data.structure import parts
 from graphjit.errors import OpError
-from graphjit.formats.streams import Records
+from graphjit.formats.streams import Records, blamed
 from graphjit.graph import nest
 from graphjit.graph.arrays import as_strings
 from graphjit.graph.shapes import compatible
@@ -65,4 +65,4 @@ class Reading:
             return list(zip(self._file.read(most), strict=True))
         except OpError as error:
             self._has_failed = True
-            raise self._ctx.error(error.message, type(error)) from None
+            raise blamed(self._ctx, error) from None

@@ -38,6 +38,10 @@ class Column:
     def _kind(self) -> str:
         return KINDS[self.dtype]
 
+    @cached_property
+    def _count(self) -> int | None:
+        return None if None in self.sizes else math.prod(self.sizes)
+
     def values(self, feature: Any) -> Any:
         """A sequence, or None if the feature is absent."""
         if feature is None or (kind := feature.WhichOneof("kind")) is None:
@@ -63,15 +67,21 @@ class Column:
     def dense(self, features: Sequence[Any], default: Array | None) -> Array:
         """An empty `default` stands for none."""
         rows, sizes = list(map(self.values, features)), self.sizes
-        if sizes and sizes[0] is None:
+        if (count := self._count) is None:
             return self._padded(rows, default)
-        count = math.prod(sizes)
         for number, row in enumerate(rows):
             if row is None:
                 rows[number] = self._default(default, count)
             elif len(row) != count:
                 raise self._misfit(number, row)
         return np.array(rows, self.dtype.numpy).reshape(len(rows), *sizes)
+
+    def one(self, feature: Any, default: Array) -> Array:
+        """`dense` for a single example, with no first axis."""
+        row = self.values(feature)
+        if row is None or len(row) != self._count:
+            return self.dense([feature], default)[0, ...]
+        return np.array(row, self.dtype.numpy).reshape(self.sizes)
 
     def _default(self, default: Array | None, count: int) -> Array:
         if default is None or not default.size:
@@ -153,7 +163,7 @@ def _of_one(ctx: HostContext, features: Any, defaults: Sequence[Array], attrs: A
     if not (columns := ctx.state.get("columns")):
         columns = ctx.state["columns"] = _columns(attrs["sparse_keys"], attrs["dense_keys"], attrs)
     sparse, pairs = columns[0], zip(columns[1], defaults, strict=True)
-    dense = [x.dense([features.get(x.key)], default)[0] for x, default in pairs]
+    dense = [x.one(features.get(x.key), default) for x, default in pairs]
     if not sparse:
         return dense
     rows = (x.sparse([features.get(x.key)]) for x in sparse)

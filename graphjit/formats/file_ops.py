@@ -6,14 +6,15 @@ import glob
 import os
 import zlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphjit.errors import DataLossError
+from graphjit.errors import DataLossError, OpError
 from graphjit.formats import messages
 from graphjit.formats.files import accessing, read_bytes
-from graphjit.formats.streams import WINDOW_BITS, blaming
+from graphjit.formats.streams import WINDOW_BITS, blamed
 from graphjit.formats.tensors import make_ndarray, write_tensor
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import DType, as_dtype
@@ -56,16 +57,20 @@ def _string_in(ctx: HostContext, array: Array) -> bytes:
 
 
 def _read_file(ctx: HostContext, filename: Array) -> bytes:
-    with blaming(ctx):
+    try:
         return read_bytes(os.fsdecode(_string_in(ctx, filename)))
+    except OpError as error:
+        raise blamed(ctx, error) from None
 
 
 def _write_file(ctx: HostContext, filename: Array, contents: Array) -> None:
     path, data = os.fsdecode(_string_in(ctx, filename)), _string_in(ctx, contents)
-    with blaming(ctx), accessing(path):
-        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
-        with open(path, "wb") as file:
-            file.write(data)
+    try:
+        with accessing(path):
+            os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
+            Path(path).write_bytes(data)
+    except OpError as error:
+        raise blamed(ctx, error) from None
 
 
 def _matching_files(ctx: HostContext, patterns: Array) -> list[bytes]:

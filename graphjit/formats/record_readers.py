@@ -8,15 +8,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from graphjit.errors import OpError
 from graphjit.formats.files import read_bytes
 from graphjit.formats.records import FRAME, FramedRecords, TFRecordOptions
-from graphjit.formats.streams import FixedRecords, Lines, Records, blaming
+from graphjit.formats.streams import FixedRecords, Lines, Records, blamed
 from graphjit.graph import dtypes
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ir import Array
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef
+from graphjit.ops.queues.buffers import when_free
 from graphjit.ops.queues.definitions import resource_op, stateful_op
 
 __all__ = [
@@ -58,15 +60,13 @@ class _Reading:
 
     def read(self, ctx: HostContext, queue: Any, most: int) -> tuple[list[bytes], list[bytes]]:
         """Keys and records, all from one file."""
-        if not self._lock.acquire(False):
-            ctx.shared.acquire(self._lock)
-        try:
-            with blaming(ctx):
+        with when_free(self._lock, ctx.shared.resources.poll):
+            try:
                 records = self._records(ctx, queue, most)
+            except OpError as error:
+                raise blamed(ctx, error) from None
             self.records_produced += len(records)
             return list(map(self._key, records)), records
-        finally:
-            self._lock.release()
 
     def _records(self, ctx: HostContext, queue: Any, most: int) -> list[bytes]:
         records: list[bytes] = []

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any, ClassVar, Self
 
@@ -16,6 +18,7 @@ from graphjit.formats.streams import WINDOW_BITS, Stream
 __all__ = ["TFRecordCompressionType", "TFRecordOptions", "TFRecordWriter", "tf_record_iterator"]
 
 _HEAD, FRAME = 12, 16  # the bytes before a record's data, and around it
+_HEADER = struct.Struct("<Q4s")
 
 
 def framed(data: bytes) -> bytes:
@@ -29,15 +32,29 @@ class FramedRecords(Stream):
     _offset = 0
 
     def read(self, most: int) -> list[bytes]:
-        """One at a time, so that all before a damaged record are given."""
-        if not self.holds(1):
-            return []
-        size = int.from_bytes(self._checked(0, 8), "little")
-        records = [self._checked(_HEAD, size)]
-        self.start, self._offset = self.start + size + FRAME, self._offset + size + FRAME
-        return records
+        """The first, and those that are whole and in memory already."""
+        records: list[bytes] = []
+        data, start = self.data, self.start
+        while len(records) < most and start + _HEAD <= len(data):
+            size, expected = _HEADER.unpack_from(data, start)
+            end = start + _HEAD + size
+            if end + 4 > len(data) or _length_checksum(size) != expected:
+                break
+            if checksum_of(record := data[start + _HEAD : end]) != data[end : end + 4]:
+                break
+            records.append(record)
+            start = end + 4
+        self.start, self._offset = start, self._offset + start - self.start
+        return records if records or not self._prepare() else self.read(most)
 
-    def _checked(self, offset: int, size: int) -> bytes:
+    def _prepare(self) -> bool:
+        """Brings the next record into memory and checks it, unless the file has ended."""
+        if not self.holds(1):
+            return False
+        self._check(_HEAD, int.from_bytes(self._check(0, 8), "little"))
+        return True
+
+    def _check(self, offset: int, size: int) -> bytes:
         if not self.holds(offset + size + 4):
             raise corrupt(self.path, f"it ends inside the record at offset {self._offset}")
         end = self.start + offset + size
@@ -45,6 +62,11 @@ class FramedRecords(Stream):
             hint = ". Is it compressed, or no TFRecord file?" * (not self._offset + offset)
             raise corrupt(self.path, f"a checksum at offset {self._offset} does not match{hint}")
         return content
+
+
+@lru_cache(4096)
+def _length_checksum(size: int) -> bytes:
+    return checksum_of(size.to_bytes(8, "little"))
 
 
 class TFRecordCompressionType:

@@ -10,8 +10,6 @@ import os
 import stat
 import weakref
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Protocol
 
@@ -22,6 +20,7 @@ from graphjit.ops.context import HostContext
 WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}  # which tell zlib the format
 _ANY_BYTES = "surrogateescape"  # what is not UTF-8 passes through unchanged
 _CHUNK = 256 << 10
+_LINES_AHEAD = 256  # of a plain file, which neither blocks nor fails half way
 
 
 class Records(Protocol):
@@ -29,15 +28,9 @@ class Records(Protocol):
         """At least one record and up to `most`, or none at the end."""
 
 
-@contextmanager
-def blaming(ctx: HostContext) -> Iterator[None]:
-    """Makes a file's error name the op, and the user's line."""
-    try:
-        yield
-    except OpError as error:
-        if error.op is not None:
-            raise
-        raise ctx.error(error.message, type(error)) from None
+def blamed(ctx: HostContext, error: OpError) -> OpError:
+    """A file's error, naming the op and the user's line."""
+    return error if error.op else ctx.error(error.message, type(error))
 
 
 class _Inflating(io.RawIOBase):
@@ -118,7 +111,7 @@ class Lines(Stream):
     def read(self, most: int) -> list[bytes]:
         if not self._lines:
             with accessing(self.path):
-                self._lines += islice(self._source, most)
+                self._lines += islice(self._source, _LINES_AHEAD if self._has_size else most)
         lines = [x.removesuffix("\n").encode(errors=_ANY_BYTES) for x in self._lines[:most]]
         del self._lines[:most]
         return lines

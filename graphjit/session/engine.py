@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from graphjit import ir
+from graphjit.graph.dtypes import resource, variant
 from graphjit.graph.tensor import Tensor
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import FUNCTIONS
@@ -34,10 +35,10 @@ def interpreter_budget(flow: Flow, fed: Sequence[Tensor]) -> Budget:
 
 
 def _brings_data(task: Task) -> bool:
-    """An iterator or a Python function is as good as a feed."""
+    """An iterator, a reader or a Python function is as good as a feed."""
     definition = task.op.definition
     is_source = definition.host is not None and definition.stateful
-    return is_source and any(y.dtype.numpy.kind != "O" for y in task.op.outputs)
+    return is_source and any(y.dtype not in (resource, variant) for y in task.op.outputs)
 
 
 def is_interpreted(program: ir.Program, budget: Budget) -> bool:

@@ -23,7 +23,7 @@ from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
 from graphjit.session.patterns import Arrays, contents
-from graphjit.session.stages import Stage, tensor_of
+from graphjit.session.stages import Stage, is_constant, tensor_of
 from graphjit.session.store import Store
 from graphjit.session.tasks import Value
 
@@ -231,11 +231,12 @@ class HostRunner:
     def __init__(self, stage: Stage, shared: Shared) -> None:
         self.stage, self._shared = stage, shared
         op = self._op = stage.tasks[0].op
-        self._inputs = stage.tasks[0].inputs
+        self._inputs = [(x, _constant_in(x)) for x in stage.tasks[0].inputs]
         self._context = shared.store.host(op)
         self._context.shared = shared
         self._host: Callable[..., Any] = partial(op.definition.host, **op.attrs)
-        if not op.definition.stateful or any(x.dtype.is_floating for x in op.inputs):
+        is_source = op.definition.stateful and not any(x.dtype.is_floating for x in op.inputs)
+        if op.outputs and not is_source:
             self._host = np.errstate(all="ignore")(self._host)  # an iterator has no time for it
         if numerics.is_enabled():
             self._host = numerics.checking(op, self._host)
@@ -253,8 +254,8 @@ class HostRunner:
         if self._resource is not None:
             values.setdefault(op.outputs[0], self._resource)
             return ()
-        for value in self._inputs:
-            array = values.get(value)
+        for value, constant in self._inputs:
+            array = values.get(value, constant)
             arrays.append(array if type(array) is np.ndarray else self._input(value, values))
         try:
             results = op.definition.listed(self._host(self._context, *arrays))
@@ -273,6 +274,10 @@ class HostRunner:
         if array is None:
             raise self._op.error("an input was made in a branch that did not run")
         return array
+
+
+def _constant_in(value: Value) -> ir.Array | None:
+    return tensor_of(value).op.attrs["value"] if is_constant(value) else None
 
 
 def runner_for(stage: Stage, budget: Budget, shared: Shared, fetches: Sequence[Any] = ()) -> Any:

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -19,6 +20,23 @@ from graphjit.graph.dtypes import DType
 from graphjit.graph.shapes import Sizes
 from graphjit.ops.context import HostContext
 from graphjit.ops.queues.orders import Element, Fifo
+
+_SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.02  # seconds
+
+
+def when_free(lock: threading.Lock, between: Callable[[], None] | None = None) -> threading.Lock:
+    """Gives a lock that busy threads share once it is free, calling `between` while it waits.
+
+    A plain wait would be handed the lock without the interpreter's, and so block the running thread
+    in turn. From then on the threads would swap for each element, at five times the cost.
+    """
+    delay = _SHORTEST_NAP
+    while lock.locked():
+        if between:
+            between()
+        time.sleep(delay)
+        delay = min(2 * delay, _LONGEST_NAP)
+    return lock
 
 
 @dataclass(eq=False, slots=True)
@@ -61,9 +79,20 @@ class Buffer:
         return len(self._order.items)
 
     def enqueue(self, ctx: HostContext, elements: Iterator[Element], count: int) -> None:
+        with when_free(self._lock):
+            has_room = len(self._order.items) + count <= self._capacity
+            if has_room and not (self.is_closed or self._enqueues):
+                self._order.add(elements)
+                self._serve()
+                return
         self._await(ctx, _Request(count, elements), self._enqueues)
 
     def dequeue(self, ctx: HostContext, count: int, takes_fewer: bool = False) -> list[Element]:
+        with when_free(self._lock):
+            if count == 1 and not self._dequeues and self._order.spare(1) > 0:
+                taken = [self._order.take()]
+                self._serve()
+                return taken
         request = _Request(count, takes_fewer=takes_fewer)
         self._await(ctx, request, self._dequeues)
         return request.taken
@@ -89,7 +118,7 @@ class Buffer:
 
     def _await(self, ctx: HostContext, request: _Request, line: deque[_Request]) -> None:
         try:
-            with self._lock:
+            with when_free(self._lock):
                 if ctx.shared.is_closed:
                     raise ctx.error("the session was closed", CancelledError)
                 line.append(request)

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from graphjit import ir
 from graphjit.graph import dtypes
+from graphjit.graph.dtypes import DType
 from graphjit.graph.tensor import Tensor
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, no_gradient
 from graphjit.ops.strings.conversions import parse_number
 from graphjit.ops.strings.each import text_of
 
+_UNDERSCORE = ord("_")  # which Python allows in a number
+_SPECIAL = re.compile(rb'["\r\n\0]')
+
 
 def _fields(record: bytes, delimiter: str, has_quotes: bool) -> list[bytes]:
     """Latin-1 has a character for every byte, so any text passes through unchanged."""
+    if record and not _SPECIAL.search(record):
+        return record.split(delimiter.encode("latin-1"))
     quoting: Any = csv.QUOTE_MINIMAL if has_quotes else csv.QUOTE_NONE
     reader = csv.reader(
         [record.decode("latin-1")], delimiter=delimiter, quoting=quoting, strict=True
@@ -26,10 +34,21 @@ def _fields(record: bytes, delimiter: str, has_quotes: bool) -> list[bytes]:
     return [field.encode("latin-1") for field in next(reader)]
 
 
-def _value(field: bytes, default: ir.Array, na_value: str) -> Any:
-    if field and field != na_value.encode():
-        is_text = default.dtype.hasobject
-        return field if is_text else parse_number(field, dtypes.as_dtype(default.dtype))
+def _parser(dtype: DType) -> Callable[[bytes], Any]:
+    """The built-in serves for nearly every float, and `parse_number` decides the rest."""
+
+    def floating(field: bytes) -> Any:
+        try:
+            return parse_number(field, dtype) if _UNDERSCORE in field else float(field)
+        except ValueError:
+            return parse_number(field, dtype)
+
+    if dtype is dtypes.string:
+        return bytes
+    return floating if dtype.is_floating else partial(parse_number, out_type=dtype)
+
+
+def _absent(default: ir.Array) -> Any:
     if not default.size:
         raise ValueError("a field that has no default is missing")
     return default.item()
@@ -44,20 +63,29 @@ def _decode_csv(
     na_value: str,
     select_cols: Sequence[int],
 ) -> list[ir.Array]:
-    if any(default.size > 1 for default in defaults):
+    if max([default.size for default in defaults], default=0) > 1:
         raise ctx.error("each of `record_defaults` must hold one value or none")
-    columns = [np.empty(records.shape, default.dtype) for default in defaults]
-    for place, record in np.ndenumerate(records):
+    if "parsers" not in ctx.state:
+        ctx.state["parsers"] = [_parser(dtypes.as_dtype(x.dtype)) for x in defaults]
+    parsers, missing, rows = ctx.state["parsers"], na_value.encode(), []
+    for record in records.flat:
         try:
             fields = _fields(record, field_delim, use_quote_delim)
             fields = [fields[n] for n in select_cols if n < len(fields)] if select_cols else fields
             if len(fields) != len(defaults):
                 raise ValueError(f"expected {len(defaults)} fields, but found {len(fields)}")
-            for column, field, default in zip(columns, fields, defaults, strict=True):
-                column[place] = _value(field, default, na_value)
+            cells = zip(fields, parsers, defaults, strict=True)
+            rows.append(
+                [f(x) if x and x != missing else _absent(default) for x, f, default in cells]
+            )
         except (ValueError, csv.Error) as error:
             raise ctx.error(f"{error}, in the record {record!r}") from None
-    return columns
+    if not records.ndim:
+        return [np.array(x, default.dtype) for x, default in zip(rows[0], defaults, strict=True)]
+    return [
+        np.array([row[n] for row in rows], default.dtype).reshape(records.shape)
+        for n, default in enumerate(defaults)
+    ]
 
 
 DecodeCSV = OpDef(
