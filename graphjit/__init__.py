@@ -68,6 +68,7 @@ if _TYPE_CHECKING:
     from graphjit import keras as keras
     from graphjit import layers as layers
     from graphjit import logging as logging
+    from graphjit import lookup as lookup
     from graphjit import losses as losses
     from graphjit import metrics as metrics
     from graphjit import python as python
@@ -122,11 +123,11 @@ __getattr__, __dir__ = _on_first_use(
         "core": "=core",
         "data": "=data",
         "distributions": "=distributions",
-        "eager": "GradientTape Module TensorSpec disable_eager_execution "
+        "eager": "GradientTape Module TensorSpec disable_control_flow_v2 disable_eager_execution "
         "disable_resource_variables disable_v2_behavior disable_v2_tensorshape "
-        "enable_eager_execution enable_resource_variables enable_v2_behavior "
-        "enable_v2_tensorshape executing_eagerly executing_eagerly_outside_functions function "
-        "py_function",
+        "enable_control_flow_v2 enable_eager_execution enable_resource_variables "
+        "enable_v2_behavior enable_v2_tensorshape executing_eagerly "
+        "executing_eagerly_outside_functions function py_function",
         "estimator": "=estimator",
         "examples": "=examples",
         "flags": "=flags",
@@ -147,6 +148,7 @@ __getattr__, __dir__ = _on_first_use(
         "keras": "=keras",
         "layers": "=layers",
         "logging": "=logging get_logger",
+        "lookup": "=lookup",
         "losses": "=losses",
         "metrics": "=metrics",
         "ops.fourier": "fft fft2d fft3d ifft ifft2d ifft3d",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from graphjit.lazy import on_first_use as _on_first_use
 
 if _TYPE_CHECKING:
+    from graphjit import lookup as lookup
     from graphjit.contrib import crf as crf
     from graphjit.contrib import data as data
     from graphjit.contrib import distributions as distributions
@@ -30,5 +31,5 @@ _NAMESPACES = (
 )
 
 __getattr__, __dir__ = _on_first_use(
-    globals(), {f"contrib.{name}": f"={name}" for name in _NAMESPACES.split()}
+    globals(), {"lookup": "=lookup", **{f"contrib.{x}": f"={x}" for x in _NAMESPACES.split()}}
 )

@@ -11,10 +11,12 @@ from graphjit.graph.shapes import TensorShape
 from graphjit.graph.tensor import Tensor
 
 __all__ = [
+    "disable_control_flow_v2",
     "disable_eager_execution",
     "disable_resource_variables",
     "disable_v2_behavior",
     "disable_v2_tensorshape",
+    "enable_control_flow_v2",
     "enable_eager_execution",
     "enable_resource_variables",
     "enable_v2_behavior",
@@ -73,4 +75,9 @@ def enable_resource_variables() -> None:
     """There is one kind of variable in a graph, whose reads and writes never race."""
 
 
+def enable_control_flow_v2() -> None:
+    """There is one kind of control flow too."""
+
+
 disable_resource_variables = enable_resource_variables
+disable_control_flow_v2 = enable_control_flow_v2

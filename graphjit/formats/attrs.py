@@ -71,6 +71,7 @@ DEFAULTS = _by_type({
     "IRFFT IRFFT2D IRFFT3D": {"Treal": dtypes.float32},
     "RFFT RFFT2D RFFT3D": {"Tcomplex": dtypes.complex64},
     "ImageSummary": {"max_images": 3, "bad_color": np.array([255, 0, 0, 255], np.uint8)},
+    "InitializeTableFromTextFileV2": {"vocab_size": -1, "delimiter": "\t"},
     "LRN": {"depth_radius": 5, "bias": 1.0, "alpha": 1.0, "beta": 0.5},
     "LeakyRelu": {"alpha": 0.2},
     "ListDiff Unique UniqueWithCounts": {"out_idx": dtypes.int32},

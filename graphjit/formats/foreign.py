@@ -10,7 +10,6 @@ from typing import Any
 
 from graphjit.graph.tensor import Tensor
 from graphjit.ops import array, math, state
-from graphjit.ops import images as images  # its op types join the catalogue
 from graphjit.ops.basic import identity, identity_n
 
 # The same op under an older name, or with fewer attrs or outputs.

@@ -15,6 +15,7 @@ from graphjit.formats import (  # noqa: F401 (all but the last add ops)
     file_ops,
     record_readers,
     summaries,
+    table_ops,
     tensors,
 )
 from graphjit.formats.attrs import (

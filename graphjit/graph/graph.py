@@ -147,6 +147,10 @@ class Graph:
     def finalize(self) -> None:
         self.finalized = True
 
+    def _unsafe_unfinalize(self) -> None:
+        """Private in TensorFlow too, but programs call it to add ops under a Supervisor."""
+        self.finalized = False
+
     def _check_not_finalized(self) -> None:
         if self.finalized:
             raise RuntimeError("Graph is finalized and cannot be modified.")

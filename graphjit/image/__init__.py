@@ -7,6 +7,7 @@ from graphjit.image.resizing import *
 from graphjit.lazy import lacking as _lacking
 from graphjit.ops.images.codecs import *
 from graphjit.ops.images.resizing import *
+from graphjit.ops.images.sampling import *
 from graphjit.ops.images.suppression import *
 from graphjit.ops.nn.patches import extract_image_patches as extract_image_patches
 from graphjit.ops.random import random_crop as random_crop

@@ -215,4 +215,4 @@ def per_image_standardization(image: Any) -> Tensor:
     require_rank(image.sizes, 3)
     least = math.rsqrt(math.to_float(math.reduce_prod(array.shape(image)[-3:])))
     deviation = math.maximum(math.reduce_std(image, axes, keepdims=True), least)
-    return (image - math.reduce_mean(image, axes, keepdims=True)) / deviation
+    return math.realdiv(image - math.reduce_mean(image, axes, keepdims=True), deviation)

@@ -9,6 +9,7 @@ from graphjit.graph.tensor import Tensor
 from graphjit.image.arguments import as_images, pair, size_of
 from graphjit.image.geometry import padded
 from graphjit.ops import array, math
+from graphjit.ops.basic import identity
 from graphjit.ops.composite import composite
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.images import resizing
@@ -53,7 +54,7 @@ def resize_images(
         size = math.to_int32(math.round(math.reduce_min(math.to_float(size) / old) * old))
     sides = images.shape[-3:-1]
     if sides.is_fully_defined() and sides.sizes == partial_value(size):
-        return images  # type: ignore[no-any-return]
+        return identity(images)
     batch = images if images.rank == 4 else array.expand_dims(images, 0)
     resized: Tensor = _METHODS[method](batch, size, align_corners)
     return resized if images.rank == 4 else array.squeeze(resized, [0])
@@ -107,7 +108,7 @@ def crop_and_resize(
 
     def between(read: Any, place: Tensor) -> Tensor:
         low, high = read(math.floor(place)), read(math.ceil(place))
-        return low + (high - low) * (place - math.floor(place))[..., None]  # type: ignore[no-any-return]
+        return math.add(low, (high - low) * (place - math.floor(place))[..., None])
 
     if method == "nearest":
         crops = pixels(y + 0.5, x + 0.5)

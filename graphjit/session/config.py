@@ -29,8 +29,13 @@ class _Message:
         for name, value in fields.items():
             if name not in self._defaults:
                 raise ValueError(f"{type(self).__name__} has no field {name!r}")
+            if isinstance(value, dict) and isinstance(default := self._defaults[name], _Message):
+                value = type(default)(**value)
             if value is not None:
                 setattr(self, name, value)
+
+    def CopyFrom(self, other: _Message) -> None:
+        vars(self).update(copy.deepcopy(vars(other)))
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"{type(self).__name__} has no field {name!r}")

@@ -66,7 +66,7 @@ def converter(tensor: Tensor, threads: int | None = None) -> Callable[[Any], ir.
     Given `threads`, it converts a large float64 array with a kernel.
     """
     dtype = tensor.dtype.numpy
-    as_array: Any = _as_strings if dtype.kind == "O" else np.asarray
+    as_array: Any = _as_strings if tensor.dtype.base_dtype.name == "string" else np.asarray
     narrows = dtype == np.float32
 
     def convert(value: Any) -> ir.Array:

@@ -59,7 +59,7 @@ hann_window = _raised_cosine("hann_window", 0.5)
 hamming_window = _raised_cosine("hamming_window", 0.54)
 
 
-def _places(count: Any, length: Any, step: Any) -> Tensor:
+def _places(count: Any, length: Any, step: Any) -> Any:
     """A row for each frame, of the samples in it."""
     return math.range(count)[:, None] * step + math.range(length)
 

@@ -154,3 +154,31 @@ def jacobians(tf):
     y = tf.complex(x * x, x[::-1])
     with tf.Session():
         return tf.test.compute_gradient(x, [2], y, [2], data(2))
+
+
+def hash_tables(tf):
+    words = tf.lookup.KeyValueTensorInitializer(["a", "é"], np.int64([0, 1]))
+    plain, hashing = tf.lookup.StaticHashTable(words, -7), tf.lookup.StaticVocabularyTable(words, 5)
+    keys = tf.constant([["é", "x"], ["y", "a"]])
+    found = [plain.lookup(keys), hashing.lookup(keys), hashing.size()]
+    in_dataset = tf.data.Dataset.from_tensors(keys).map(plain.lookup).make_initializable_iterator()
+    with start(tf) as sess:
+        early = attempt(sess.run, found[0])
+        sess.run([tf.tables_initializer(), in_dataset.initializer])
+        mistake = attempt(plain.lookup, tf.constant([1]))
+        return [early, mistake, sess.run([found, in_dataset.get_next()])]
+
+
+def tables_from_files(tf):
+    def looked_up(text, **options):
+        with open("words", "wb") as file:
+            file.write(text)
+        source = tf.lookup.TextFileInitializer("words", tf.string, 0, tf.float32, 1, **options)
+        table = tf.lookup.StaticHashTable(source, 0.0)
+        with start(tf) as sess:
+            sess.run(table.initializer)
+            return sess.run(table.lookup(tf.constant(["a", "b"])))
+
+    texts = [b"a\t1.5\r\nb\t2", b"a\t1\na\t2\n", b"a\n", b"a\tx\n", b"a\t1\n\nb\t2\n"]
+    short = attempt(looked_up, b"a,1\n", delimiter=",", vocab_size=2)
+    return [short, *(attempt(looked_up, text) for text in texts)]
