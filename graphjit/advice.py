@@ -7,8 +7,8 @@ import pkgutil
 import re
 from collections.abc import Iterator
 from functools import cache
-from types import ModuleType
-from typing import Any
+
+from graphjit.lazy import public_names
 
 # Names that TensorFlow itself dropped before 1.15.
 RENAMED = {
@@ -84,27 +84,15 @@ def _nearest(path: str) -> Iterator[str]:
     others = [f"{top}.{other}".rstrip(".") for other in _LIKELY_HOMES]
     if home in others:
         others.append(home.replace("tf", "tf.compat.v2", 1) if top == "tf" else top)
-    yield from (f"{other}.{name}" for other in others if name in public_names(other))
+    yield from (f"{other}.{name}" for other in others if name in _names_in(other))
     for place in (home, *others):
         likeness = 0.75 if place == home else 0.9
-        for similar in difflib.get_close_matches(name, public_names(place), 1, likeness):
+        for similar in difflib.get_close_matches(name, _names_in(place), 1, likeness):
             yield f"{place}.{similar}"
 
 
-def public_names(path: str) -> list[str]:
-    """Those of a namespace such as `tf.nn`, without the files that it is made of."""
+def _names_in(path: str) -> list[str]:
     try:
-        namespace: Any = pkgutil.resolve_name(path.replace("tf", "graphjit", 1))
+        return public_names(pkgutil.resolve_name(path.replace("tf", "graphjit", 1)))
     except AttributeError:
         return []
-
-    def is_public(name: str) -> bool:
-        value = vars(namespace).get(name)
-        return name[0] != "_" and (not isinstance(value, ModuleType) or is_namespace(value))
-
-    return list(filter(is_public, getattr(namespace, "__all__", None) or dir(namespace)))
-
-
-def is_namespace(module: ModuleType) -> bool:
-    """Each of TensorFlow's namespaces has a `__getattr__`, for the names that it lacks."""
-    return "__getattr__" in vars(module)

@@ -6,6 +6,7 @@ import dis
 import importlib
 import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 
@@ -27,7 +28,7 @@ def on_first_use(
 
     def look_up(name: str) -> Any:
         if name == "__all__":
-            return [each for each in names() if not each.startswith("_")]
+            return [each for each in names() if is_public(each, namespace.get(each))]
         if name not in homes:
             refuse(namespace["__name__"], name)
         source, is_module = homes[name]
@@ -40,6 +41,19 @@ def on_first_use(
 def lacking(namespace: dict[str, Any], path: str = "") -> Callable[[str], Any]:
     """The `__getattr__` of a module with no lazy names. `path` is its place under `tf`."""
     return lambda name: refuse(f"graphjit.{path}" if path else namespace["__name__"], name)
+
+
+def is_public(name: str, value: Any) -> bool:
+    """Of modules, only our namespaces are. They are those with a `__getattr__`."""
+    if isinstance(value, ModuleType):
+        return name[0] != "_" and "__getattr__" in vars(value) and "graphjit." in value.__name__
+    return name[0] != "_"
+
+
+def public_names(namespace: Any) -> list[str]:
+    if hasattr(namespace, "__all__"):
+        return list(namespace.__all__)
+    return [name for name in dir(namespace) if is_public(name, vars(namespace).get(name))]
 
 
 class Absence(NamedTuple):

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from graphjit.compat import v1 as v1
     from graphjit.compat import v2 as v2
 
+__all__ = [
+    "as_bytes", "as_str", "as_str_any", "as_text", "bytes_or_text_types", "complex_types",
+    "dimension_at_index", "dimension_value", "integral_types", "path_to_str", "real_types", "v1",
+    "v2",
+]  # fmt: skip
+
 TENSORFLOW_VERSION = "2.22.0"  # whose answers graphjit gives
 
 bytes_or_text_types = (bytes, str)

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from graphjit.alias import import_attributes_of
-from graphjit.lazy import refuse
+from graphjit.lazy import is_public, public_names, refuse
 
 
 def forward(name: str, *sources: ModuleType | str, hidden: Collection[str] = ()) -> None:
@@ -25,8 +25,8 @@ def forward(name: str, *sources: ModuleType | str, hidden: Collection[str] = ())
         return (pkgutil.resolve_name(each) if isinstance(each, str) else each for each in sources)
 
     def names() -> list[str]:
-        every = set(vars(module)).union(*map(dir, loaded())) - set(hidden)
-        return sorted(each for each in every if not each.startswith("_"))
+        own = {each for each, value in vars(module).items() if is_public(each, value)}
+        return sorted(own.union(*map(public_names, loaded())) - set(hidden))
 
     def missing(attribute: str) -> Any:
         if attribute == "__all__":

@@ -7,6 +7,8 @@ from typing import Any
 
 from graphjit.graph import nest
 
+__all__ = ["flatten_up_to", "is_sequence", "map_structure_up_to"]
+
 is_sequence = nest.is_nested
 
 

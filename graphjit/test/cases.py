@@ -116,22 +116,23 @@ class TestCase(absltest.TestCase):
 
     # Assertions
 
+    def _evaluated(self, value: Any) -> Any:
+        return nest.map_structure(lambda x: self.evaluate(x) if _is_tensor(x) else x, value)
+
     def _array(self, value: Any) -> Any:
-        if any(map(_is_tensor, nest.flatten(value))):
-            value = nest.map_structure(lambda x: self.evaluate(x) if _is_tensor(x) else x, value)
-        return np.asarray(value)
+        return np.asarray(self._evaluated(value))
 
     def _pairs(self, a: Any, b: Any, msg: Any) -> Iterator[tuple[Any, Any]]:
         """The arrays that correspond in two structures, whose shapes must be equal."""
-        a, b = (x._asdict() if hasattr(x, "_asdict") else x for x in (a, b))
+        a, b = (x._asdict() if hasattr(x, "_asdict") else x for x in map(self._evaluated, (a, b)))
         if isinstance(a, Mapping) and isinstance(b, Mapping):
             self.assertCountEqual(a, b, msg)
             children = [(a[key], b[key]) for key in a]
-        elif _is_structure(a) or _is_structure(b):
+        elif _is_ragged(a) or _is_ragged(b):
             self.assertEqual(len(a), len(b), msg)
             children = list(zip(_items(a), _items(b), strict=True))
         else:
-            a, b = self._array(a), self._array(b)
+            a, b = np.asarray(a), np.asarray(b)
             self.assertEqual(a.shape, b.shape, f"The shapes differ. {msg or ''}")
             yield a, b
             return
@@ -207,7 +208,7 @@ class TestCase(absltest.TestCase):
         _all(operator.lt if open_upper_bound else operator.le)(self, values, upper_bound)
 
     def assertAllInSet(self, target: Any, expected_set: Any) -> None:
-        self.assertEmpty(np.setdiff1d(self._array(target), list(expected_set)))
+        self.assertEqual(np.setdiff1d(self._array(target), list(expected_set)).tolist(), [])
 
     def assertDTypeEqual(self, target: Any, expected_dtype: Any) -> None:
         self.assertEqual(self._array(target).dtype, expected_dtype)
@@ -224,7 +225,7 @@ class TestCase(absltest.TestCase):
         self.assertEqual(expected, message, msg)
 
     @contextmanager
-    def assertRaisesWithPredicateMatch(
+    def assertRaisesWithPredicateMatch(  # type: ignore[override]
         self, exception_type: Any, expected_err_re_or_predicate: Any
     ) -> Iterator[None]:
         with self.assertRaises(exception_type) as caught:
@@ -257,11 +258,12 @@ def _is_tensor(value: Any) -> bool:
     return isinstance(value, Operand)
 
 
-def _is_structure(value: Any) -> bool:
-    """Whether it has containers or tensors inside, so that it need not make one array."""
-    return nest.is_nested(value) and any(
-        nest.is_nested(item) or np.ndim(item) for item in _items(value) if not _is_tensor(item)
-    )
+def _is_ragged(value: Any) -> bool:
+    """Whether it is a container that does not make one array of numbers or strings."""
+    try:
+        return nest.is_nested(value) and np.asarray(value).dtype == object
+    except ValueError:
+        return True
 
 
 def _items(value: Any) -> Any:

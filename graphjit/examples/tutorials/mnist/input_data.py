@@ -229,7 +229,7 @@ def read_data_sets(
     train = images[validation_size:], labels[validation_size:]
     validation = images[:validation_size], labels[:validation_size]
     parts = (train, validation, test)
-    return Datasets(*(DataSet(*part, dtype=dtype, reshape=reshape, seed=seed) for part in parts))
+    return Datasets(*(DataSet(x, y, dtype=dtype, reshape=reshape, seed=seed) for x, y in parts))
 
 
 def load_mnist(train_dir: Any = "MNIST-data") -> Datasets:
