@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphjit.ir import primitives as prim
+from graphjit.ir.exchanges import Prepare
 from graphjit.ir.extents import Extent, Symbolic, equal, equal_shapes, first_value, show_shape
 from graphjit.ir.functions import FUNCTIONS
 from graphjit.ir.node import Node, Program, ShapeError
@@ -111,6 +112,16 @@ def check(ok: Node, error: Callable[..., Exception], *details: Node) -> Node:
     it, so `details` cost nothing in a good run.
     """
     return prim.check((), np.bool_, ok, *details, error=error)
+
+
+def collective(prepare: Prepare, pieces: Sequence[Node]) -> tuple[Node, list[Node]]:
+    """Exchanges `pieces`, of one dtype, with other processes. Gives the exchange and its results.
+
+    It belongs in `Program.checks`, after the real ones, and never inside a branch or a loop.
+    Collectives then run in that order, and only once every check has passed.
+    """
+    node = prim.collective((), np.bool_, *pieces, prepare=prepare)
+    return node, [prim.result(x.shape, x.dtype, node, index=n) for n, x in enumerate(pieces)]
 
 
 def cond(

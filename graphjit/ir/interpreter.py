@@ -35,7 +35,8 @@ def evaluate(
     if sizes:
         shape = resolve(shape, sizes)
         params = {name: resolve(value, sizes) for name, value in params.items()}
-    return np.asarray(node.primitive.meaning(shape, node.dtype, *inputs, **params), node.dtype)
+    value = node.primitive.meaning(shape, node.dtype, *inputs, **params)
+    return value if node.primitive is prim.collective else np.asarray(value, node.dtype)
 
 
 @np.errstate(all="ignore")

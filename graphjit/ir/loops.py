@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from graphjit.ir.exchanges import Prepare
 from graphjit.ir.extents import Extent, Shape
 from graphjit.ir.functions import FUNCTIONS
 from graphjit.ir.node import Array, DType
@@ -187,7 +188,18 @@ class Loop:
     after: list[Step] = field(default_factory=list)
 
 
-Step: TypeAlias = Statement | Branch | Loop
+@dataclass(eq=False)
+class Exchange:
+    """A collective. Its `pieces` lie end to end, and `results` take their places."""
+
+    prepare: Prepare
+    pieces: list[Buffer]
+    shapes: list[Shape]
+    results: list[Buffer]
+    after: list[Step] = field(default_factory=list)
+
+
+Step: TypeAlias = Statement | Branch | Loop | Exchange
 
 
 @dataclass(eq=False)

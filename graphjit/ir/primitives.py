@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from graphjit.ir.exchanges import Prepare
 from graphjit.ir.extents import Extent
 from graphjit.ir.functions import CONVERSIONS, FUNCTIONS, identity_of, is_half
 from graphjit.ir.node import Array, DType, Primitive
@@ -39,8 +40,21 @@ loop = Primitive("loop", _run_by_the_interpreter)
 
 @primitive
 def result(shape: Dims, dtype: DType, results: list[Array], *, index: int) -> Any:
-    """One output of a `cond`, or one piece of the last state of a `loop`."""
+    """One output of a `cond` or a `collective`, or one piece of the last state of a `loop`."""
     return results[index]
+
+
+@primitive
+def collective(shape: Dims, dtype: DType, *pieces: Array, prepare: Prepare) -> Any:
+    """The pieces, after they were laid end to end and exchanged with other processes."""
+    buffer = np.concatenate(pieces, axis=None)
+    prepare([x.shape for x in pieces])(buffer)
+    parts = np.split(buffer, np.cumsum([x.size for x in pieces[:-1]], dtype=int))
+    return [part.reshape(x.shape) for part, x in zip(parts, pieces, strict=True)]
+
+
+# Only a run can tell their values, whatever their inputs.
+DYNAMIC = (parameter, loop, collective)
 
 
 @primitive

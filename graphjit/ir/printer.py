@@ -11,6 +11,7 @@ from graphjit.ir import primitives as prim
 from graphjit.ir.node import Node, Program, walk
 
 SHOWN_ELEMENTS = 6
+NOT_SHOWN = ("error", "branches", "prepare")
 
 
 def show(program: Program) -> str:
@@ -30,7 +31,7 @@ def show(program: Program) -> str:
 def _call(node: Node, names: dict[Node, str]) -> str:
     params = dict(node.params)
     name = params.pop("function") if node.primitive is prim.elementwise else node.primitive.name
-    shown = [f"{k}={_value(v)}" for k, v in params.items() if k not in ("error", "branches")]
+    shown = [f"{k}={_value(v)}" for k, v in params.items() if k not in NOT_SHOWN]
     return f"{name}({', '.join([*(names[x] for x in node.inputs), *shown])})"
 
 

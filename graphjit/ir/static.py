@@ -31,7 +31,7 @@ _MOVING = (prim.view, prim.reshape, prim.concat, prim.pad)
 
 
 class NotStatic(Exception):
-    """The value depends on `parameters` or on a loop, so it is known only when the program runs."""
+    """The value depends on `parameters`, a loop or a collective, so only a run can tell it."""
 
     def __init__(self, parameters: list[Node]) -> None:
         super().__init__(f"the value depends on {[x.params['name'] for x in parameters]}")
@@ -50,7 +50,7 @@ class StaticValues:
         known = self._known
         nodes = postorder([root], lambda node: () if node in known else node.inputs)
         parameters = [node for node in nodes if node.primitive is prim.parameter]
-        if parameters or any(node.primitive is prim.loop for node in nodes):
+        if any(node.primitive in prim.DYNAMIC for node in nodes):
             raise NotStatic(parameters)
         for node in nodes:
             if node not in known:

@@ -26,7 +26,7 @@ class Statics(ir.StaticValues):
         for node in ir.postorder([root], lambda node: () if node in known else node.inputs):
             if node not in known:
                 inputs = (known[x] for x in node.inputs)
-                known[node] = node.primitive not in (prim.parameter, prim.loop) and all(inputs)
+                known[node] = node.primitive not in prim.DYNAMIC and all(inputs)
         return known[root]
 
 

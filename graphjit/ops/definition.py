@@ -53,6 +53,7 @@ class OpDef:
     takes_none: bool = False  # its gradient is given None, not zeros, for an unused output
     takes_wanted: bool = False  # its gradient is told the inputs whose gradients are `wanted`
     stateful: bool = False  # its outputs do not follow from its inputs alone
+    collective: bool = False  # other processes run it too, so these ops keep their order
     takes_absent: bool = False  # is lowered with None for an input that has no value
 
     def __post_init__(self) -> None:

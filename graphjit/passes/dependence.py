@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from graphjit.ir import Extent
-from graphjit.ir.loops import Branch, Buffer, Load, Loop, Statement, Step
+from graphjit.ir.loops import Branch, Buffer, Exchange, Load, Loop, Statement, Step
 
 
 def buffers_read(step: Step) -> list[Buffer]:
     if isinstance(step, Statement):
         return list(dict.fromkeys(load.buffer for load in step.loads))
+    if isinstance(step, Exchange):
+        return step.pieces
     inside = (buffer for body in step.bodies for each in body for buffer in buffers_read(each))
     carried = step.results if isinstance(step, Loop) else ()
     return list(dict.fromkeys([step.predicate, *carried, *inside]))
@@ -21,10 +23,10 @@ def buffers_written(step: Step) -> list[Buffer]:
 
 
 def is_check(step: Step) -> bool:
-    """Whether the run may end at this step. A loop can be interrupted."""
+    """Whether the run may end at this step. A loop can be interrupted, and an exchange fail."""
     if isinstance(step, Branch):
         return any(is_check(each) for body in step.bodies for each in body)
-    return isinstance(step, Loop) or step.target.buffer.role == "status"
+    return isinstance(step, Loop | Exchange) or step.target.buffer.role == "status"
 
 
 def conflicts(earlier: Statement, later: Statement) -> Iterator[tuple[Load, Load]]:

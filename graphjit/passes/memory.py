@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from graphjit.ir import Extent
 from graphjit.ir.extents import typical
-from graphjit.ir.loops import Buffer
+from graphjit.ir.loops import Buffer, Exchange
 from graphjit.passes.dependence import row_stride
 from graphjit.passes.schedule import Chain, Jump, Label, Task
 
@@ -22,6 +22,7 @@ class MemoryPlan:
     # A buffer that only one chain uses, row by row, needs just a block of rows in each thread.
     scratch: dict[Chain, Slots]
     row_strides: dict[Buffer, Extent]  # of those buffers
+    wholes: dict[Exchange, Buffer]  # in the arena, each in the place of that exchange's pieces
 
 
 class Use(NamedTuple):
@@ -50,8 +51,17 @@ def plan_memory(tasks: list[Task]) -> MemoryPlan:
         # What a loop takes from before it must last through every trip.
         ends = (end for start, end in loops if first.task < start <= last.task)
         in_arena[buffer] = first.task, max([last.task, *ends])
+    wholes = {task: _joined(task.pieces, in_arena) for task in tasks if isinstance(task, Exchange)}
     scratch = {chain: _share_slots(lifetimes) for chain, lifetimes in in_scratch.items()}
-    return MemoryPlan(_share_slots(in_arena), scratch, row_strides)
+    return MemoryPlan(_share_slots(in_arena), scratch, row_strides, wholes)
+
+
+def _joined(pieces: list[Buffer], lifetimes: Lifetimes) -> Buffer:
+    """Replaces `pieces` in `lifetimes` by one buffer that holds them all."""
+    whole = Buffer(pieces[0].dtype, sum(piece.size for piece in pieces))
+    firsts, lasts = zip(*map(lifetimes.pop, pieces), strict=True)
+    lifetimes[whole] = min(firsts), max(lasts)
+    return whole
 
 
 def _uses_of_temporaries(tasks: list[Task]) -> dict[Buffer, list[Use]]:
@@ -59,6 +69,8 @@ def _uses_of_temporaries(tasks: list[Task]) -> dict[Buffer, list[Use]]:
     for time, task in enumerate(tasks):
         if isinstance(task, Jump) and task.unless:
             uses[task.unless.storage].append(Use(time, 0, None))
+        for piece in task.pieces if isinstance(task, Exchange) else ():
+            uses[piece].append(Use(time, 0, None))
         for turn, kernel in enumerate(task.kernels if isinstance(task, Chain) else ()):
             for each in kernel.statements:
                 for access in (*each.loads, each.target):

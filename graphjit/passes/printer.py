@@ -9,6 +9,7 @@ import numpy as np
 from graphjit.ir.loops import (
     Apply,
     Buffer,
+    Exchange,
     Expression,
     Index,
     Inside,
@@ -31,6 +32,9 @@ def show_plan(plan: Plan) -> str:
         elif isinstance(task, Jump):
             condition = f" unless {printer.name(task.unless)}" if task.unless else ""
             lines.append(f"go to {labels[task.label]}{condition}")
+        elif isinstance(task, Exchange):
+            pieces = ", ".join(map(printer.name, task.pieces))
+            lines.append(f"exchange {pieces}, as {printer.name(plan.memory.wholes[task])}")
         else:
             lines.append(f"{labels[task]}:")
     scratch = [slot for slots in plan.memory.scratch.values() for slot in slots]

@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from graphjit.ir import Extent
-from graphjit.ir.loops import Branch, Buffer, Index, Kernel, Load, Loop, Statement, Step
+from graphjit.ir.loops import Branch, Buffer, Exchange, Index, Kernel, Load, Loop, Statement, Step
 from graphjit.passes.dependence import is_check, is_row_local
 from graphjit.passes.fuse import fuse
 
@@ -33,7 +33,7 @@ class Label:
     pass
 
 
-Task = Chain | Jump | Label
+Task = Chain | Jump | Label | Exchange
 
 
 def schedule(steps: list[Step]) -> list[Task]:
@@ -54,6 +54,8 @@ def schedule(steps: list[Step]) -> list[Task]:
             case Loop(predicate, (body,)):
                 start, end = Label(), Label()
                 tasks += [start, Jump(end, predicate), *_trip(body, predicate), Jump(start), end]
+            case Exchange():
+                tasks.append(first)
     return tasks
 
 

@@ -14,6 +14,7 @@ from graphjit.ir.loops import (
     Apply,
     Branch,
     Buffer,
+    Exchange,
     Inside,
     Loop,
     Role,
@@ -21,6 +22,7 @@ from graphjit.ir.loops import (
     Step,
 )
 from graphjit.ir.node import Primitive
+from graphjit.passes.dependence import is_check
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.hoist import hoist_invariants
 from graphjit.passes.in_place import update_in_place
@@ -238,6 +240,26 @@ class Builder:
         steps = hoist_invariants(update_in_place(inner.writer, updates), results, self.writer)
         self.writer.add(Loop(results[0], (steps,), results))
 
+    def _collective(self, node: Node) -> None:
+        """Each piece is computed where it is sent from, unless its old value is wanted too."""
+        pieces = [
+            self.own(x) if self._has_one_use(x) else self._copy(x).buffer for x in node.inputs
+        ]
+        results = self._results[node] = [Buffer(x.dtype, x.size, within=x) for x in pieces]
+        exchange = Exchange(node.params["prepare"], pieces, [x.shape for x in node.inputs], results)
+        for step in filter(is_check, reversed(self.writer.steps)):
+            exchange.after.append(step)
+            if isinstance(step, Exchange):  # which follows all the earlier ones
+                break
+        self.writer.add(exchange)
+
+    def _has_one_use(self, node: Node) -> bool:
+        """Whether no other node reads the memory that holds it."""
+        while self._readers[node] == 1 and node.primitive in (prim.view, prim.reshape):
+            node = node.inputs[0]
+        shares = node.primitive in (prim.concat, prim.result)
+        return node not in self.locations or (self._readers[node] == 1 and not shares)
+
     def _result(self, node: Node) -> Location:
         return Location.filling(self._results[node.inputs[0]][node.params["index"]], node.shape)
 
@@ -253,6 +275,7 @@ class Builder:
         prim.check: _check,
         prim.cond: _cond,
         prim.loop: _loop,
+        prim.collective: _collective,
         prim.result: _result,
     }
 

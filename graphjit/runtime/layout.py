@@ -32,10 +32,11 @@ ALONE, ON_TRIAL, RECENT_TICKS, TICKS_TO_BEAT, STEP_WORDS = range(22, 27)
 DESCRIPTOR, RANK, EXTENTS, ALLOCATE = range(4)  # ALLOCATE makes a large output's array
 KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(4, 10)
 
-# A task. A chain's kernel calls follow its header; a jump has only one argument there.
+# A task. A chain's kernel calls follow its header; a jump or an exchange has one argument there.
 KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES = range(9)
 TARGET, TRIP_WORK, TASK_WORDS = range(9, 12)  # of a jump, and of the loop that it may close
-END, CHAIN, JUMP_UNLESS = range(3)
+CALLED, CALLED_WITH, ON_FAILURE = range(2, 5)  # of an exchange
+END, CHAIN, JUMP_UNLESS, EXCHANGE = range(4)
 RUNNING, CHECK_FAILED, INTERRUPTED = range(3)  # the status of a run
 
 # A kernel call, followed by its arguments. One that has partial results is called for each grain.

@@ -20,7 +20,7 @@ from graphjit.runtime.threads import usable_threads
 
 PACKAGE = Path(__file__).parent.parent
 # Machine code depends on these as much as on a kernel's own text.
-TOOLCHAIN_SOURCES = ("codegen/**/*.py", "ir/*.py", "runtime/native/*.py", "runtime/layout.py")
+TOOLCHAIN_SOURCES = ("codegen/**/*.py", "ir/*.py", "*/native/*.py", "runtime/layout.py")
 
 _addresses: dict[str, int] = {}
 _lock = threading.RLock()
@@ -56,8 +56,8 @@ def load_entry() -> int:
     return _load("call_step", compile_it)
 
 
-def load_extra(name: str, module: str) -> int:
-    """The address of a function in a module of `native` that few programs need.
+def load_extra(name: str, module: str, package: str = "runtime") -> int:
+    """The address of a function in a module of a package's `native` that few programs need.
 
     It is compiled with the module's FUNCTIONS, or if there are none, by itself.
     """
@@ -65,7 +65,7 @@ def load_extra(name: str, module: str) -> int:
     def compile_it() -> bytes:
         from graphjit.codegen import compiler
 
-        source = importlib.import_module(f"graphjit.runtime.native.{module}")
+        source = importlib.import_module(f"graphjit.{package}.native.{module}")
         return compiler.compile_together(getattr(source, "FUNCTIONS", [getattr(source, name)]))
 
     return _load(name, compile_it)

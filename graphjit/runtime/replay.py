@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from graphjit import ir
+from graphjit.ir import primitives as prim
 from graphjit.runtime.calling import Feed, Signature, Step
 from graphjit.runtime.loader import load_extra
 from graphjit.runtime.resources import Resources
@@ -55,13 +56,17 @@ def raise_failure(
             return values
         return _before_failure(limited_step(body), values, operands)
 
+    # Collectives wait for the checks, so none has run, and none may now.
+    checks = tuple(x for x in executable.program.checks if x.primitive is not prim.collective)
+    checking = replace(executable.program, outputs=(), checks=checks, updates={})
+
     def replay() -> None:
-        ir.interpret(executable.program, inputs, state, sizes, skip_ahead)
+        ir.interpret(checking, inputs, state, sizes, skip_ahead)
 
     replay()
     # Kernels take a denormal for 0, so the logarithm of one, say, fails only in their mode.
     _without_denormals(replay)
-    names = sorted({check.origin for check in executable.program.checks})
+    names = sorted({check.origin for check in checks})
     raise ArithmeticError(f"a check failed by a rounding error, in one of {names}")
 
 

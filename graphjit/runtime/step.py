@@ -56,7 +56,7 @@ def make_step(
     explain_failure: Callable[[Any], None],
 ) -> Step:
     """`explain_failure` must raise. The step keeps it alive, and with it all that it refers to."""
-    kept: list[object] = [shared]
+    kept: list[object] = [shared, tasks.calls]
 
     def reference(value: object) -> int:
         kept.append(value)

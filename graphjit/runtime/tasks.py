@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from graphjit import ir
 from graphjit.codegen.source import Source
 from graphjit.codegen.terms import Address
 from graphjit.ir import Extent
-from graphjit.ir.loops import Buffer, Kernel
+from graphjit.ir.exchanges import Call
+from graphjit.ir.loops import Buffer, Exchange, Kernel
 from graphjit.passes.memory import Slots
 from graphjit.passes.plan import Plan
 from graphjit.passes.schedule import Chain, Jump, Label
@@ -61,7 +63,12 @@ class TaskTable:
             lambda buffer: self._value(buffer.size) * self._parts.get(buffer, 1),
         )
         self.arena_bytes = self._scratch_at
+        for exchange, whole in loaded.plan.memory.wholes.items():
+            lengths = (self._value(x.size) * x.dtype.itemsize for x in exchange.pieces)
+            starts = accumulate(lengths, initial=self._offsets[whole])
+            self._offsets.update(zip(exchange.pieces, starts, strict=False))
         self.words: list[int] = []
+        self.calls: list[Call] = []  # the words point at these
         labels: dict[Label, int] = {}
         jumps: dict[int, Label] = {}
         work, work_before = 0, dict[Label, int]()
@@ -73,6 +80,8 @@ class TaskTable:
                 self._add_jump(
                     task, work - work_before[task.label] if task.label in labels else None
                 )
+            elif isinstance(task, Exchange):
+                self._add_exchange(task)
             else:
                 self._add_chain(task, self.blocks[task])
                 work += self.blocks[task].work
@@ -80,9 +89,9 @@ class TaskTable:
             self.words[position + at.TARGET] = labels[label] - position
         self.words.append(at.END)
         loops = any(labels[to] < jump for jump, to in jumps.items())
-        self.is_long = loops or work >= LONG_STEP
+        self.is_long = loops or bool(self.calls) or work >= LONG_STEP
         shares = any(blocks.threads > 1 for blocks in self.blocks.values())
-        in_doubt = shares and not loops and work < SURE_TO_GAIN_FROM_THREADS
+        in_doubt = shares and not (loops or self.calls) and work < SURE_TO_GAIN_FROM_THREADS
         self.trial_runs = max(SHORTEST_TRIAL, WORK_OF_A_TRIAL // work) if in_doubt else 0
 
     def _value(self, extent: Extent) -> int:
@@ -110,6 +119,17 @@ class TaskTable:
         flag = self._argument(Address(jump.unless, 0), ()) if jump.unless else (at.IN_STATUS, 0, 0)
         work = 0 if trip_work is None else trip_work + WORK_OF_A_TRIP
         self._add_task({at.KIND: at.JUMP_UNLESS, at.TRIP_WORK: work}, list(flag))
+
+    def _add_exchange(self, exchange: Exchange) -> None:
+        call = exchange.prepare([tuple(map(self._value, shape)) for shape in exchange.shapes])
+        self.calls.append(call)
+        fields = {
+            at.KIND: at.EXCHANGE,
+            at.CALLED: call.function,
+            at.CALLED_WITH: call.words.ctypes.data,
+            at.ON_FAILURE: id(call.fail),
+        }
+        self._add_task(fields, list(self._argument(Address(exchange.pieces[0], 0), ())))
 
     def _add_chain(self, chain: Chain, blocks: Blocks) -> None:
         memory, rows = self._loaded.plan.memory, min(blocks.rows, blocks.grain * blocks.chunk)

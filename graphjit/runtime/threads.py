@@ -6,12 +6,15 @@ import contextlib
 import ctypes
 import math
 import os
+import sys
 from functools import cache
 from pathlib import Path
 
 from graphjit.runtime import layout
 
 POOL_BYTES = 8 * (layout.POOL_WORDS + layout.LINE)
+
+neighbours: list[set[int]] = []  # the allowed cores of this job's other processes on this machine
 
 
 @cache
@@ -25,9 +28,20 @@ def pool_address() -> int:
 
 
 def usable_threads(requested: int) -> int:
-    """`requested`, or with 0 the cores that affinity and the container's quota allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(requested if requested > 0 else min(cores or 1, _quota()), layout.MOST_THREADS)
+    """`requested`, or with 0 this process's share of the cores."""
+    return min(requested if requested > 0 else max(1, share_of_cores()), layout.MOST_THREADS)
+
+
+def share_of_cores() -> int:
+    """The whole cores that affinity, the container's quota and the neighbours leave."""
+    cores = allowed_cores()
+    rivals = sum(not cores.isdisjoint(each) for each in neighbours)
+    return min(len(cores) // (1 + rivals), _quota() // (1 + len(neighbours)))
+
+
+def allowed_cores() -> set[int]:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
 
 
 @cache
@@ -38,4 +52,4 @@ def _quota() -> int:
             quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
             if quota > 0:
                 return math.ceil(quota / period)
-    return layout.MOST_THREADS
+    return sys.maxsize

@@ -68,7 +68,7 @@ class Attempt:
                 ) <= SMALL
                 suits = node in self.inputs and small and node.dtype.kind in "biu"
                 found[node] = frozenset([self.inputs[node]]) if suits else None
-            elif node.primitive is prim.loop:
+            elif node.primitive in prim.DYNAMIC:
                 found[node] = None
             elif node not in found:
                 found[node] = _union(found[x] for x in node.inputs)

@@ -13,6 +13,7 @@ from graphjit.ops.context import HiddenState, ValueNeeded
 from graphjit.ops.state import uninitialized
 from graphjit.session.attempts import ROWS_NEEDED, Again, Attempt, Effects, NotNative
 from graphjit.session.branches import outline_branches
+from graphjit.session.collectives import checked_collective, checks_first
 from graphjit.session.frames import Frame
 from graphjit.session.patterns import Arrays, Pattern, Symbols
 from graphjit.session.stages import Stage, dtype_of, name_of, set_apart, sizes_of, split
@@ -105,6 +106,9 @@ class _Lowering:
     def finish(self) -> Lowered:
         for task in self.stage.tasks:
             self._lower_task(task)
+        if collective := checked_collective(self.effects.checks):
+            op = next(task.op for task in self.stage.tasks if task.op.name == collective.origin)
+            raise SplitNeeded(split(self.stage, op.outputs))
         self._keep_hidden_state()
         outputs: list[ir.Node] = []
         results: list[int | None] = []
@@ -118,7 +122,7 @@ class _Lowering:
         program = ir.Program(
             inputs=tuple(self.attempt.inputs),
             outputs=(*outputs, *replaced.values()),
-            checks=tuple(self.effects.checks),
+            checks=checks_first(self.effects.checks),
             state=tuple(self.state),
             updates=self.updates,
         )

@@ -118,8 +118,13 @@ def set_apart(stage: Stage, loop: Task) -> list[Stage]:
 
 
 def runs_apart(task: Task, fed: Collection[Value]) -> bool:
-    """Host ops do, and so do ops on strings, which would keep a program from being compiled."""
+    """Host ops do, and so do ops on strings, which would keep a program from being compiled.
+
+    So does a collective in a branch or a loop, where a program may compute in vain or twice.
+    """
     definition = task.op.definition
+    if definition.collective and (task.op.branch or task.op.loop):
+        return True
     computed = [x for x in task.inputs if x in fed or not is_constant(x)]
     texts = definition is not Const and any(map(is_text, [*computed, *task.outputs]))
     return definition.host is not None or texts

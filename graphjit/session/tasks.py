@@ -40,6 +40,10 @@ class Task:
     after: list[Task]  # the tasks that must come first
     writes: dict[int, Version] = field(default_factory=dict)  # by the position of the input
 
+    @property
+    def is_collective(self) -> bool:
+        return bool(self.op.definition.collective)
+
 
 @dataclass(frozen=True)
 class Flow:
@@ -63,6 +67,10 @@ class LoopTask(Task):
     computed: list[Carried | Summed | Stacked]  # the parts whose values are the step's results
     test: Flow
     step: Flow
+
+    @property
+    def is_collective(self) -> bool:
+        return any(task.is_collective for task in self.test.tasks + self.step.tasks)
 
     @property
     def carried(self) -> list[Carried]:
@@ -193,6 +201,7 @@ class _Builder:
         self._writes: list[Version] = []
         self._writes_to: dict[Operation, int] = {}
         self._writes_before: dict[Task, int] = {}
+        self._last_collective: list[Task] = []
         self.initial: dict[Operation, Version] = {}
 
     def add(self, task: Task, sources: Iterable[Operation]) -> None:
@@ -219,6 +228,9 @@ class _Builder:
             seen |= bit
         versions = (x for x in task.inputs if isinstance(x, Version))
         after += [version.writer for version in versions if version.writer]
+        if task.is_collective:  # in the order of creation, however this run is cut into stages
+            after += self._last_collective
+            self._last_collective = [task]
         self.tasks[op], self._writes_before[task] = task, seen
 
     def read(self, x: Tensor, seen: int) -> Value:

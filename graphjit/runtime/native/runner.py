@@ -63,6 +63,10 @@ def run_tasks(table: Word, frame: Word) -> Word:
             work += task[at.TRIP_WORK]
             if work >= WORK_BETWEEN_POLLS:
                 status[0], work = poll(header[at.POLL], mode), 0
+        elif task[at.KIND] == at.EXCHANGE:
+            buffer = bases[at.IN_ARENA] + task[at.TASK_WORDS + at.OFFSET]
+            if c_call(task[at.CALLED], task[at.CALLED_WITH], buffer):
+                status[0] = poll(task[at.ON_FAILURE], mode)
         elif task[at.THREADS] > 1 and not alone and compare_exchange(words(pool) + at.OWNED, 0, 1):
             share_chunks(task, frame, pool)
             atomic_store(words(pool) + at.OWNED, 0)
