@@ -49,6 +49,7 @@ LEFT_OUT = {
     r"estimator\.(Baseline|BoostedTrees|DNN|Linear)": "The nearest is tf.estimator.Estimator "
     "with a model_fn",
     r"distribute|tpu": "The nearest is graphjit.horovod",
+    r"horovod": "docs/distributed.md lists what it has of Horovod",
     r"tensorboard": "TensorBoard is a package of its own",
     r"profiler": "The nearest is `graphjit run --profile`",
     r"python\.debug": "The nearest is `graphjit run --check-numerics`",

@@ -13,10 +13,14 @@ from graphjit.lazy import Absence
 __all__ = ["alias_tensorflow"]
 
 TENSORFLOW_VERSION = "1.15.5"  # the last of TensorFlow 1: scripts test it to choose their API
+_HOROVOD = ("horovod", "horovod.tensorflow")
 
 
 def alias_tensorflow() -> None:
-    """Makes `tensorflow` mean graphjit, and `tensorflow.X` mean `graphjit.X`, in this process."""
+    """Makes `tensorflow` mean graphjit, and `tensorflow.X` mean `graphjit.X`, in this process.
+
+    `horovod.tensorflow` then means `graphjit.horovod`.
+    """
     package = sys.modules["graphjit"]
     if sys.modules.get("tensorflow") not in (None, package):
         raise RuntimeError(
@@ -45,9 +49,13 @@ class _Aliases:
     prefixes: tuple[str, ...] = ()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        loader: Any = self
+        if name in _HOROVOD and "tensorflow." in self.prefixes:
+            return ModuleSpec(
+                name, loader, loader_state=importlib.import_module("graphjit.horovod")
+            )
         if not name.startswith(self.prefixes):
             return None
-        loader: Any = self
         module = _counterpart(name)
         return None if module is None else ModuleSpec(name, loader, loader_state=module)
 

@@ -40,6 +40,7 @@ if _TYPE_CHECKING:
     from graphjit.train.checkpoints import load_variable as load_variable
     from graphjit.train.checkpoints import remove_checkpoint as remove_checkpoint
     from graphjit.train.checkpoints import update_checkpoint_state as update_checkpoint_state
+    from graphjit.train.clusters import *
     from graphjit.train.coordinator import *
     from graphjit.train.hooks import *
     from graphjit.train.monitored import *
@@ -68,6 +69,7 @@ __getattr__, __dir__ = _on_first_use(
         "train.saver": "Saver export_meta_graph import_meta_graph",
         "train.batching": "batch batch_join maybe_batch maybe_batch_join maybe_shuffle_batch "
         "maybe_shuffle_batch_join shuffle_batch shuffle_batch_join",
+        "train.clusters": "ClusterSpec Server replica_device_setter",
         "train.coordinator": "Coordinator LooperThread",
         "train.hooks": "FeedFnHook FinalOpsHook GlobalStepWaiterHook LoggingTensorHook "
         "NanLossDuringTrainingError NanTensorHook SecondOrStepTimer SessionRunArgs "

@@ -1,0 +1,148 @@
+"""Time the convnet on one rank and on two, beside PyTorch's DistributedDataParallel on gloo.
+
+Every rank has one core. They share a batch of 64, or each take 64 rows of their own.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from itertools import cycle, islice
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import workloads as wl
+from engines import environment
+from workloads import Batch, Problem
+
+BATCH = 64
+CHECK_STEPS, WARM_STEPS, BLOCK_STEPS = 4, 10, 5
+
+Step = Callable[[Batch], Any]
+
+
+def graphjit_step(p: Problem, rank: int, size: int, folder: str) -> Step:
+    import engine_tf1
+    import graphjit as tf
+    import graphjit.horovod as hvd
+
+    hvd.init()
+    assert (hvd.rank(), hvd.size()) == (rank, size)
+    fed = [tf.placeholder(a.dtype, (None, *a.shape[1:])) for a in p.batches[0]]
+    loss = engine_tf1.cnn(tf, [tf.Variable(w) for w in p.weights], *fed)
+    adam = tf.train.AdamOptimizer(p.lr, wl.BETA1, wl.BETA2, wl.EPSILON)
+    fetches, session = [loss, hvd.DistributedOptimizer(adam).minimize(loss)], tf.Session()
+    session.run(tf.global_variables_initializer())
+    return lambda batch: session.run(fetches, dict(zip(fed, batch, strict=True)))[0]
+
+
+def torch_step(p: Problem, rank: int, size: int, folder: str) -> Step:
+    import torch
+
+    import engine_torch
+
+    class Network(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.weights = torch.nn.ParameterList(torch.tensor(w) for w in p.weights)
+
+        def forward(self, *batch: torch.Tensor) -> torch.Tensor:
+            return engine_torch.cnn(list(self.weights), *batch)
+
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    model: torch.nn.Module = Network()
+    if size > 1:
+        torch.distributed.init_process_group(
+            "gloo", f"file://{folder}/store", rank=rank, world_size=size
+        )
+        model = torch.nn.parallel.DistributedDataParallel(
+            model, gradient_as_bucket_view=True, static_graph=True
+        )
+    adam = torch.optim.Adam(model.parameters(), p.lr, (wl.BETA1, wl.BETA2), wl.EPSILON, fused=True)
+
+    def step(batch: Batch) -> Any:
+        adam.zero_grad()
+        loss = model(*map(torch.from_numpy, batch))
+        loss.backward()
+        adam.step()
+        return loss.item()
+
+    return step
+
+
+ENGINES = {"graphjit": graphjit_step, "torch": torch_step}
+
+
+def work(engine: str, size: int, blocks: int, folder: str) -> None:
+    """One rank. It writes its first losses, and its seconds a step by the rows that it takes."""
+    rank = int(os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
+    os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
+    problem = wl.WORKLOADS["cnn"].problem(None)
+    step = ENGINES[engine](problem, rank, size, folder)
+    shares = [tuple(np.split(a, size)[rank] for a in batch) for batch in problem.batches]
+    losses = [float(step(batch)) for batch in islice(cycle(shares), CHECK_STEPS)]
+    seconds = {}
+    for rows, batches in {BATCH // size: shares, BATCH: problem.batches}.items():
+        stream = cycle(batches)
+        timed(step, stream, WARM_STEPS)
+        seconds[rows] = statistics.median(timed(step, stream, BLOCK_STEPS) for _ in range(blocks))
+    Path(folder, f"{rank}.json").write_text(json.dumps({"losses": losses, "seconds": seconds}))
+
+
+def timed(step: Step, batches: Any, steps: int) -> float:
+    start = perf_counter()
+    for batch in islice(batches, steps):
+        step(batch)
+    return (perf_counter() - start) / steps
+
+
+def launch(engine: str, size: int, args: argparse.Namespace) -> tuple[Any, dict[int, float]]:
+    """The mean losses over the ranks, and the slowest rank's seconds a step."""
+    python = sys.executable if engine == "graphjit" else args.python_for_peers
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {} if engine == "graphjit" else environment(engine, "cpu", False, folder)
+        job = json.dumps([engine, size, args.blocks, folder])
+        command = [*args.mpiexec.split(), "-n", str(size), python, __file__, "--work", job]
+        subprocess.run(
+            command, env=os.environ | settings | {"GLOO_SOCKET_IFNAME": "lo"}, check=True
+        )
+        ranks = [json.loads(Path(folder, f"{rank}.json").read_text()) for rank in range(size)]
+    seconds = {int(rows): max(x["seconds"][rows] for x in ranks) for rows in ranks[0]["seconds"]}
+    return np.mean([x["losses"] for x in ranks], 0), seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python-for-peers", default=sys.executable)
+    parser.add_argument("--mpiexec", default="mpiexec", help="the launcher, with any options")
+    parser.add_argument("--blocks", type=int, default=30, help=f"of {BLOCK_STEPS} timed steps")
+    parser.add_argument("--work", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.work:
+        return work(*json.loads(args.work))
+    runs = {(name, size): launch(name, size, args) for name in ENGINES for size in (1, 2)}
+    reference, alone = runs["graphjit", 1]
+    print(
+        "| engine | ranks | rows a rank | ms a step | rows a second | against one graphjit rank |"
+    )
+    print("|---|---:|---:|---:|---:|---:|")
+    for (engine, size), (losses, seconds) in runs.items():
+        np.testing.assert_allclose(losses, reference, 1e-3, err_msg=f"{engine} on {size} ranks")
+        for rows, step in seconds.items():
+            rate = size * rows / step
+            figures = f"{step * 1e3:.2f} | {rate:,.0f} | {rate * alone[BATCH] / BATCH:.2f}x"
+            print(f"| {engine} | {size} | {rows} | {figures} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""Starts ranks with mpiexec, as a user would. What they run is in ranks/."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ranks.cases import CASES
+
+import graphjit as tf
+import graphjit.horovod as hvd
+from graphjit.runtime import threads
+
+HERE = Path(__file__).parent
+MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexec"
+TRAINING = ["shared_batches_train_as_whole_ones", "shares_may_differ_in_size"]
+
+
+def launch(ranks, *arguments, **variables):
+    command = [*([MPIEXEC, "-n", str(ranks)] if ranks else []), sys.executable, *arguments]
+    environment = os.environ | variables
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
+
+
+@functools.cache
+def job(ranks):
+    """Three ranks on two cores take MPI's nonblocking calls, and two take the blocking ones."""
+    return launch(ranks, HERE / "ranks/cases.py", *(TRAINING if ranks == 3 else []))
+
+
+@pytest.mark.parametrize("ranks, case", [(2, x) for x in CASES] + [(3, x) for x in TRAINING])
+def test_case(ranks, case):
+    assert job(ranks).returncode == 0, job(ranks).stderr
+    failures = [each for each in json.loads(job(ranks).stdout)[case] if each]
+    assert not failures, failures[0]
+
+
+@pytest.mark.parametrize(
+    "ending, message",
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("threading.Timer(1000, print).start(); 1 / 0", "Rank 1 failed"),
+        ("sys.exit()", "rank 1 finished without it"),
+        ("hvd.shutdown(); sys.exit(3)", "rank 1 finished without it"),
+        ("os.kill(os.getpid(), 9)", "Killed"),
+    ],
+)
+def test_one_rank_ends_the_job(ending, message):
+    done = launch(2, "-m", "graphjit", "run", HERE / "ranks/endings.py", ending)
+    assert done.returncode
+    assert message in done.stdout + done.stderr
+    assert "the total is" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    "ending, message", [("1 / 0", "A rank failed"), ("sys.exit()", "all_ranks_to_call_init")]
+)
+def test_a_rank_that_never_joins_ends_the_job(ending, message):
+    start = "import os, sys, graphjit.horovod as hvd"
+    program = f"{start}\nif os.environ['PMI_RANK'] == '1': {ending}\nhvd.init()"
+    done = launch(2, "-c", program, HOROVOD_START_TIMEOUT="0.5" if "exit" in ending else "100")
+    assert done.returncode
+    assert message in done.stderr
+
+
+def test_the_example():
+    done = launch(2, HERE.parent / "examples/distributed.py")
+    assert done.returncode == 0, done.stderr
+    accuracy = done.stdout.splitlines()[-1].split()
+    assert float(accuracy[1]) > 0.98
+    assert accuracy[3] == "2"
+
+
+def test_without_mpiexec_there_is_one_rank():
+    done = launch(0, "-m", "graphjit", "run", HERE / "ranks/endings.py")
+    assert done.stdout == "the total is 1\n"
+
+
+def test_an_mpiexec_of_another_mpi_is_noticed():
+    program = "import graphjit.horovod as hvd; hvd.init()"
+    assert "each is alone" in launch(0, "-c", program, OMPI_COMM_WORLD_SIZE="4").stderr
+
+
+@pytest.mark.parametrize(
+    "neighbours, share", [([], 8), ([range(8)], 4), ([range(8, 16)], 8), ([range(8)] * 9, 1)]
+)
+def test_ranks_divide_the_cores(monkeypatch, neighbours, share):
+    monkeypatch.setattr(threads, "allowed_cores", lambda: set(range(8)))
+    monkeypatch.setattr(threads, "_quota", lambda: 64)
+    monkeypatch.setattr(threads, "neighbours", list(map(set, neighbours)))
+    assert (threads.usable_threads(0), threads.usable_threads(3)) == (share, 3)
+
+
+def optimizer(**options):
+    return hvd.DistributedOptimizer(tf.train.AdamOptimizer(), **options)
+
+
+@pytest.mark.parametrize(
+    "call, error, message",
+    [
+        (hvd.rank, ValueError, r"hvd.init\(\)"),
+        (lambda: hvd.allreduce(np.ones(2), True, op=hvd.Sum), ValueError, "not both"),
+        (lambda: hvd.allreduce(np.ones(2), op="sum"), TypeError, "hvd.Average"),
+        (lambda: hvd.allreduce(1j, op=hvd.Max), TypeError, "Complex"),
+        (lambda: optimizer(op=hvd.Adasum), NotImplementedError, "Adasum"),
+        (lambda: optimizer(backward_passes_per_step=0), ValueError, "backward_passes_per_step"),
+        (lambda: optimizer(op=hvd.Sum, gradient_predivide_factor=2), ValueError, "predivide"),
+        (lambda: hvd.join, AttributeError, "horovod.join.*docs/distributed.md"),
+        (lambda: tf.train.ClusterSpec({"ps": []}), NotImplementedError, "graphjit.horovod"),
+        (lambda: tf.train.Server(None, job_name="ps"), NotImplementedError, "graphjit.horovod"),
+        (lambda: tf.train.replica_device_setter(1), NotImplementedError, "graphjit.horovod"),
+    ],
+)
+def test_refusals(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
