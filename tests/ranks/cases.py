@@ -320,7 +320,8 @@ def eager_mode_and_functions():
 def ranks_know_their_places():
     assert hvd.broadcast_object({"from": hvd.rank()}, 1) == {"from": 1}
     places = hvd.allgather_object((hvd.cross_rank(), hvd.local_rank()))
-    assert len(set(places)) == hvd.size() == hvd.local_size() * hvd.cross_size()
+    assert len(set(places)) == hvd.size()
+    assert hvd.is_homogeneous() == (hvd.size() == hvd.local_size() * hvd.cross_size())
 
 
 def outcome(name):
