@@ -130,8 +130,6 @@ def test_errors_name_the_cause_and_the_line(sess, tmp_path):
         drained(sess, ragged)
     with pytest.raises(tf.errors.NotFoundError, match="数据"):
         drained(sess, tf.data.TextLineDataset(tmp_path / "数据.txt"))
-    with pytest.raises(NotImplementedError, match="dense"):
-        Dataset.from_tensors(["a b"]).map(tf.string_split)
     with pytest.raises(RuntimeError, match="eager"):
         iter(ragged)
 

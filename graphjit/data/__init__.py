@@ -4,6 +4,7 @@ from operator import attrgetter
 
 from graphjit.data import experimental as experimental
 from graphjit.data.dataset import Dataset as Dataset
+from graphjit.data.dataset import Options as Options
 from graphjit.data.experimental import AUTOTUNE as AUTOTUNE
 from graphjit.data.files import FixedLengthRecordDataset as FixedLengthRecordDataset
 from graphjit.data.files import TextLineDataset as TextLineDataset

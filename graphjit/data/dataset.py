@@ -12,7 +12,15 @@ import numpy as np
 
 from graphjit.data import iterators, ops
 from graphjit.data.functions import traced
-from graphjit.data.structure import Structured, as_tensors, paired, parts, specs_from, specs_of
+from graphjit.data.structure import (
+    Structured,
+    as_tensors,
+    paired,
+    parts,
+    specs_from,
+    specs_of,
+    stored,
+)
 from graphjit.eager.signatures import TensorSpec
 from graphjit.formats.file_ops import matching_files
 from graphjit.graph import dtypes, nest
@@ -26,6 +34,11 @@ from graphjit.ops.checks import Assert
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.random.streams import get_seed
 from graphjit.ops.static import constant_value, partial_value
+from graphjit.session.config import _Tuning as Tuning
+
+
+class Options(Tuning):
+    """Takes any setting, and changes nothing: elements always come in a fixed order."""
 
 
 class Dataset(Structured):
@@ -44,13 +57,13 @@ class Dataset(Structured):
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
         """One element."""
         tensors = as_tensors(tensors)
-        return Dataset(ops.Tensors(*nest.flatten(tensors), name=name), specs_of(tensors))
+        return Dataset(ops.Tensors(*stored(tensors), name=name), specs_of(tensors))
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
         """An element for each index along the first axis."""
         tensors = as_tensors(tensors)
-        if not (columns := nest.flatten(tensors)):
+        if not (columns := stored(tensors, by_rows=True)):
             raise ValueError("from_tensor_slices needs at least one tensor")
         whole = Dataset(ops.Slices(*columns, name=name), specs_of(tensors))
         return Dataset(whole._variant, whole._sliced())
@@ -157,7 +170,7 @@ class Dataset(Structured):
             pairs = paired(self, _checked(dataset))
         except ValueError as error:
             raise TypeError(f"Cannot concatenate the datasets. {error}") from None
-        specs = (TensorSpec(common_sizes(a.shape.sizes, b.shape.sizes), a.dtype) for a, b in pairs)
+        specs = (type(a)(common_sizes(a.shape.sizes, b.shape.sizes), a.dtype) for a, b in pairs)
         variant = ops.Concatenate(self._variant, dataset._variant, name=name)
         return Dataset(variant, self._packed(specs))
 
@@ -190,6 +203,8 @@ class Dataset(Structured):
         name: str | None = None,
     ) -> Dataset:
         """Pads each tensor to its shape, where None or -1 is the largest size in the batch."""
+        if not self._is_dense:
+            raise TypeError("padded_batch takes no sparse tensors: `batch` pads them")
         specs, length = self._specs, _batch_length(batch_size, drop_remainder)
         wanted = self.output_shapes if padded_shapes is None else padded_shapes
         shapes = list(map(_padded_shape, parts(self.element_spec, wanted), specs))
@@ -205,11 +220,14 @@ class Dataset(Structured):
         return Dataset(ops.PaddedBatch(self._variant, *inputs, name=name), self._packed(batched))
 
     def unbatch(self, name: str | None = None) -> Dataset:
-        return Dataset(ops.Unbatch(self._variant, name=name), self._sliced())
+        rows = self
+        if not self._is_dense:
+            rows = self.map(lambda *element: tuple(stored(element, by_rows=True)))
+        return Dataset(ops.Unbatch(rows._variant, name=name), self._sliced())
 
     def _sliced(self) -> Any:
         """The spec of the elements' rows."""
-        shapes = [spec.shape.sizes for spec in self._specs]
+        shapes = [spec.shape.sizes for spec in self._leaves]
         if () in shapes:
             raise ValueError("Cannot slice a scalar: each tensor needs a first dimension")
         reduce(merge_size, (sizes[0] for sizes in shapes if sizes), None)
@@ -258,6 +276,11 @@ class Dataset(Structured):
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
         return _checked(transformation_func(self))
+
+    def with_options(self, options: Options, name: str | None = None) -> Dataset:
+        if not isinstance(options, Options):
+            raise TypeError(f"Expected a tf.data.Options, not {options!r}")
+        return self
 
     # Iterators
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from graphjit.data import ops
 from graphjit.data.dataset import Dataset
+from graphjit.eager.signatures import TensorSpec
 from graphjit.formats.features import parse_example
 from graphjit.graph import dtypes
+from graphjit.graph.tensor import Tensor
 from graphjit.lazy import lacking
+from graphjit.ops import math
+from graphjit.ops.basic import constant, ensure_shape
+from graphjit.ops.definition import convert_to_tensor
 
 AUTOTUNE = -1
 Transformation: TypeAlias = Callable[[Dataset], Dataset]
@@ -26,7 +31,67 @@ def enumerate_dataset(start: Any = 0) -> Transformation:
 
 def get_single_element(dataset: Dataset) -> Any:
     """The tensors of a dataset that must have just one element."""
-    return dataset._packed(ops.SingleElement.many(dataset._variant, specs=tuple(dataset._specs)))
+    return dataset._element(ops.SingleElement.many(dataset._variant, specs=tuple(dataset._specs)))
+
+
+def group_by_window(
+    key_func: Callable[..., Any],
+    reduce_func: Callable[[Tensor, Dataset], Dataset],
+    window_size: Any = None,
+    window_size_func: Callable[[Tensor], Any] | None = None,
+) -> Transformation:
+    """Joins what `reduce_func` makes of each window of elements that have the same key."""
+    if (window_size is None) == (window_size_func is None):
+        raise ValueError("Give either `window_size` or `window_size_func`")
+
+    def keyed(*element: Any) -> tuple[Any, ...]:
+        key = convert_to_tensor(key_func(*element), dtypes.int64)
+        size = window_size_func(key) if window_size_func else window_size
+        return (
+            ensure_shape(key, ()),
+            ensure_shape(convert_to_tensor(size, dtypes.int64), ()),
+            element,
+        )
+
+    def transform(dataset: Dataset) -> Dataset:
+        spec = TensorSpec((), dtypes.int64), TensorSpec((), dtypes.variant)
+        groups = Dataset(ops.Groups(dataset.map(keyed)._variant), spec)
+        return groups.flat_map(lambda key, x: reduce_func(key, Dataset(x, dataset.element_spec)))
+
+    return transform
+
+
+def bucket_by_sequence_length(
+    element_length_func: Callable[..., Any],
+    bucket_boundaries: Sequence[int],
+    bucket_batch_sizes: Sequence[int],
+    padded_shapes: Any = None,
+    padding_values: Any = None,
+    pad_to_bucket_boundary: bool = False,
+    no_padding: bool = False,
+    drop_remainder: bool = False,
+) -> Transformation:
+    """Padded batches of elements whose lengths lie between the same two boundaries."""
+    if len(bucket_batch_sizes) != len(bucket_boundaries) + 1:
+        raise ValueError("There must be one more of `bucket_batch_sizes` than of the boundaries")
+    if pad_to_bucket_boundary:
+        raise NotImplementedError(
+            "Batches are padded to their longest: no `pad_to_bucket_boundary`"
+        )
+
+    def bucket(*element: Any) -> Tensor:
+        length = math.cast(element_length_func(*element), dtypes.int64)
+        return math.count_nonzero(length >= constant(bucket_boundaries, dtypes.int64))
+
+    def size(key: Tensor) -> Tensor:
+        return constant(bucket_batch_sizes, dtypes.int64)[key]
+
+    def batch(key: Tensor, window: Dataset) -> Dataset:
+        if no_padding:
+            return window.batch(size(key), drop_remainder)
+        return window.padded_batch(size(key), padded_shapes, padding_values, drop_remainder)
+
+    return group_by_window(bucket, batch, window_size_func=size)
 
 
 def ignore_errors() -> Transformation:

@@ -10,11 +10,10 @@ import numpy as np
 
 from graphjit import ir
 from graphjit.data.readers import Element
-from graphjit.data.structure import Structured
+from graphjit.data.structure import Structured, stored
 from graphjit.eager import conversion
 from graphjit.eager.order import ProgramOrder
 from graphjit.eager.traces import Subgraph, TraceGraph
-from graphjit.graph import nest
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.graph.values import EagerTensor
@@ -45,14 +44,14 @@ class Function:
         with self._tracing():
             first = get_default_graph().version
             self.inputs = [placeholder(x.dtype, x.shape, "args") for x in dataset._specs]
-            element = dataset._packed(self.inputs)
+            element = dataset._element(self.inputs)
             arguments = element if type(element) is tuple else (element,)
             try:
                 self.returned = function(*arguments)
             except TypeError:  # as from an `if` on a tensor; few need AutoGraph, which is slow
                 self.returned = conversion.call(function, arguments, {})
             self.results = finish(self.returned)
-        self.outputs: list[Tensor] = nest.flatten(self.results)
+            self.outputs = stored(self.results)
         self.captures = _captured(self.outputs, first)
 
     @contextmanager

@@ -11,10 +11,10 @@ import numpy as np
 from graphjit import ir
 from graphjit.data.functions import Call
 from graphjit.data.readers import Element, Reader, Source
-from graphjit.data.structure import Structured, paired, specs_from
+from graphjit.data.structure import Structured, paired, specs_from, stored_specs
 from graphjit.eager.signatures import TensorSpec
 from graphjit.errors import FailedPreconditionError, NotFoundError, OutOfRangeError
-from graphjit.graph import dtypes, nest
+from graphjit.graph import dtypes
 from graphjit.graph.graph import get_default_graph
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ir import Array
@@ -125,15 +125,15 @@ class Iterator(Structured):
         """An iterator that `make_initializer` points at any dataset of this structure."""
         if shared_name:
             raise NotImplementedError("Sessions are local, so an iterator has no `shared_name`")
-        return _new_iterator(specs_from(output_types, output_shapes), None)
+        return _new_iterator(specs_from(output_types, output_shapes, output_classes), None)
 
     @staticmethod
     def from_string_handle(
         string_handle: Any, output_types: Any, output_shapes: Any = None, output_classes: Any = None
     ) -> Iterator:
         """Stands for whichever iterator's `string_handle()` is fed."""
-        spec = specs_from(output_types, output_shapes)
-        return Iterator(FromStringHandle(string_handle, specs=nest.flatten(spec)), spec)
+        spec = specs_from(output_types, output_shapes, output_classes)
+        return Iterator(FromStringHandle(string_handle, specs=stored_specs(spec)), spec)
 
     @property
     def initializer(self) -> Operation:
@@ -149,7 +149,7 @@ class Iterator(Structured):
 
     def get_next(self, name: str | None = None) -> Any:
         """Tensors for the next element. After the last, running them raises OutOfRangeError."""
-        return self._packed(IteratorGetNext.many(self._resource, specs=self._specs, name=name))
+        return self._element(IteratorGetNext.many(self._resource, specs=self._specs, name=name))
 
     def string_handle(self, name: str | None = None) -> Tensor:
         return self._handle if name is None else ToStringHandle(self._resource, name=name)
@@ -159,12 +159,13 @@ def _new_iterator(element_spec: Any, dataset: Tensor | None) -> Iterator:
     if get_default_graph().eager:
         raise RuntimeError("This kind of iterator needs a graph. In eager mode, use iter(dataset)")
     maker = IteratorV2 if dataset is None else OneShotIterator
-    return Iterator(maker(specs=nest.flatten(element_spec), dataset=dataset), element_spec)
+    return Iterator(maker(specs=stored_specs(element_spec), dataset=dataset), element_spec)
 
 
 def initializable(dataset: Dataset, shared_name: str | None) -> Iterator:
     with dataset._variant.graph.as_default():
-        iterator = Iterator.from_structure(dataset.output_types, dataset.output_shapes, shared_name)
+        structure = dataset.output_types, dataset.output_shapes
+        iterator = Iterator.from_structure(*structure, shared_name, dataset.output_classes)
     iterator._initializer = iterator.make_initializer(dataset, "MakeIterator")
     return iterator
 
@@ -223,7 +224,7 @@ def stepper(like: Structured, reader: Tensor) -> Callable[[], tuple[Tensor, Any]
 
     def advance() -> tuple[Tensor, Any]:
         found, *values = _NextIfAny.many(reader, specs=tuple(like._specs))
-        return found, like._packed(values)
+        return found, like._element(values)
 
     return advance
 
@@ -237,6 +238,8 @@ class EagerIterator(Structured):
                 "A dataset can be iterated over only in eager mode, or by `for` in a tf.function. "
                 "In a graph, use make_one_shot_iterator().get_next()"
             )
+        if as_numpy and not dataset._is_dense:
+            raise TypeError("as_numpy_iterator cannot give sparse tensors")
         self.element_spec, self._as_numpy = dataset.element_spec, as_numpy
         self._types = [spec.dtype for spec in self._specs]
         variant: Any = dataset._variant
@@ -261,7 +264,7 @@ class EagerIterator(Structured):
         arrays = [np.asarray(x, t.numpy) for x, t in zip(elements[0], self._types, strict=True)]
         if self._as_numpy:
             return self._packed(arguments_from(arrays))
-        return self._packed(map(constant_of, arrays, self._types))
+        return self._element(map(constant_of, arrays, self._types))
 
     next = __next__
 

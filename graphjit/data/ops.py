@@ -313,6 +313,11 @@ def Interleave(
     return source.elements().through(readers.Interleaving, lambda x: call(x)[0], *lengths)
 
 
+@_dataset_op("GroupByWindowDataset", input_dataset=_DATASET)
+def Groups(ctx: HostContext, source: Source) -> Source:
+    return source.elements().through(readers.Grouping)
+
+
 @_dataset_op("IgnoreErrorsDataset", input_dataset=_DATASET)
 def IgnoreErrors(ctx: HostContext, source: Source) -> Source:
     return source.through(readers.Forgiving)

@@ -18,8 +18,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from graphjit.errors import OpError
+from graphjit.errors import InvalidArgumentError, OpError
 from graphjit.ir import Array
+from graphjit.ops.callbacks import boxed
 from graphjit.session import deadlines
 
 Element: TypeAlias = Sequence[Any]
@@ -272,6 +273,33 @@ class Interleaving:
                 del self._open[self._turn]
             self._turn, self._given = (self._turn + 1) % self._cycle, 0
         return END
+
+
+class Grouping:
+    """Each element starts with its key, and the size of that key's groups.
+
+    It gives a key and a Source as each group fills up, and at the end those that have not.
+    """
+
+    def __init__(self, elements: Reader) -> None:
+        self._elements = Waiting(elements)
+        self._groups: dict[int, list[Element]] = {}
+
+    def read(self, most: int) -> Items:
+        while self._elements.peek(1):
+            if (key := self._elements.apply(self._add)) is not None:
+                return self._give(key)
+        return self._give(min(self._groups)) if self._groups else END
+
+    def _add(self, element: Element) -> int | None:
+        key, size, *rest = element
+        if size <= 0:
+            raise InvalidArgumentError(None, None, f"A window's size must be positive, not {size}")
+        (group := self._groups.setdefault(int(key), [])).append(rest)
+        return int(key) if len(group) >= size else None
+
+    def _give(self, key: int) -> Items:
+        return [[np.int64(key), boxed(Source(partial(Listing, self._groups.pop(key))))]]
 
 
 class Forgiving:

@@ -123,17 +123,19 @@ def _serialize_rows(
     return np.array(packed, object).reshape(-1, 3)
 
 
-def _deserialize_rows(ctx: HostContext, rows: Array, *, dtype: DType) -> list[Array]:
-    if rows.shape[1:] != (3,) or not len(rows):
+def _deserialize(ctx: HostContext, rows: Array, *, dtype: DType) -> list[Array]:
+    """All axes but the last lead those of the tensors."""
+    if rows.shape[-1:] != (3,) or not rows.size:
         raise ctx.error(f"expected three columns and at least one row, not the shape {rows.shape}")
+    kinds, leading = [dtypes.int64, dtype, dtypes.int64], rows.shape[:-1]
     indices, values, shapes = (
         [_decoded(ctx, x, kind) if isinstance(x, bytes) else x for x in column]
-        for column, kind in zip(rows.T, [dtypes.int64, dtype, dtypes.int64], strict=True)
+        for column, kind in zip(rows.reshape(-1, 3).T, kinds, strict=True)
     )
     try:
-        numbers = np.repeat(np.arange(len(rows)), list(map(len, values)))
-        joined = np.column_stack([numbers, np.concatenate(indices)])
-        return [joined, np.concatenate(values), np.append(len(rows), np.max(shapes, axis=0))]
+        places = np.argwhere(np.ones(leading)).repeat(list(map(len, values)), axis=0)
+        joined = np.hstack([places, np.concatenate(indices)])
+        return [joined, np.concatenate(values), np.array([*leading, *np.max(shapes, axis=0)])]
     except ValueError:
         raise ctx.error("the serialized tensors must be sparse, and of one rank") from None
 
@@ -179,9 +181,9 @@ SerializeManySparse = _op(
     output="out_type",
     shape=lambda *parts, out_type: (None, 3),
 )
-DeserializeManySparse = _op(
-    "DeserializeManySparse",
-    _deserialize_rows,
+DeserializeSparse = _op(
+    "DeserializeSparse",
+    _deserialize,
     inputs={"serialized_sparse": None},
     outputs=[dtypes.int64, "dtype", dtypes.int64],
     shape=lambda rows, *, dtype: [(None, None), (None,), (None,)],
@@ -239,7 +241,7 @@ def deserialize_many_sparse(
     serialized_sparse: Any, dtype: Any, rank: int | None = None, name: str | None = None
 ) -> SparseTensor:
     """Stacks the tensors, in a shape that holds them all. `rank` is that of the result."""
-    parts = DeserializeManySparse.many(serialized_sparse, dtype=as_dtype(dtype), name=name)
+    parts = DeserializeSparse.many(serialized_sparse, dtype=as_dtype(dtype), name=name)
     parts[0].set_shape([None, rank])
     parts[2].set_shape([rank])
     return SparseTensor(*parts)

@@ -210,3 +210,25 @@ def interleaving(tf):
     numbers = tf.data.Dataset.range(1, 8)
     datasets = [numbers.interleave(copies, *x) for x in [(1, 1), (2, 1), (3, 2), (9, 3)]]
     return [np.array(_all(tf, x)[:-1]) for x in datasets]
+
+
+def sparse_elements(tf):
+    rows = [_example(tf, ids=list(range(n + 1))) for n in range(3)]
+    features, records = (
+        {"ids": tf.VarLenFeature(tf.int64)},
+        tf.data.Dataset.from_tensor_slices(rows),
+    )
+    singly = records.map(lambda x: tf.parse_single_example(x, features))
+    together = records.batch(2).map(lambda x: tf.parse_example(x, features))
+    slices = tf.data.Dataset.from_tensor_slices(tf.SparseTensor([[0, 1], [2, 0]], [5, 6], [3, 2]))
+    dense = singly.batch(2).batch(2).map(lambda x: tf.sparse.to_dense(x["ids"]))
+    classes = tf.data.get_output_classes(singly)["ids"] is tf.SparseTensor
+    return classes, [_all(tf, x) for x in (singly.batch(2), together.unbatch(), slices, dense)]
+
+
+def windows_and_buckets(tf):
+    experimental, numbers = tf.data.experimental, tf.data.Dataset.range(1, 9)
+    windows = experimental.group_by_window(lambda x: x % 3, lambda _, x: x.batch(9), 2)
+    buckets = experimental.bucket_by_sequence_length(tf.size, [3, 6], [1, 2, 4])
+    single = run(tf, experimental.get_single_element(numbers.take(1)))
+    return _all(tf, numbers.apply(windows)), _all(tf, numbers.map(tf.range).apply(buckets)), single
