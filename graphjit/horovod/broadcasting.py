@@ -53,12 +53,9 @@ def broadcast_object(
 
 def allgather_object(obj: Any, session: Any = None, name: str | None = None) -> list[Any]:
     """A copy of each rank's `obj`, at once."""
-    data = pickle.dumps(obj)
-    if channel := job.current().channel:
-        line = f"the Python object {name!r}" if name else "a Python object"
-        rows = channel.allgather([line], _error, np.frombuffer(data, np.uint8))
-        data = rows.tobytes()
-    stream = io.BytesIO(data)
+    line = f"the Python object {name!r}" if name else "a Python object"
+    own = np.frombuffer(pickle.dumps(obj), np.uint8)
+    stream = io.BytesIO(job.current().channel.allgather([line], _error, own).tobytes())
     return [pickle.load(stream) for _ in range(job.size())]
 
 

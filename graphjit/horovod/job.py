@@ -34,7 +34,7 @@ class Job:
     machine: Any  # the ranks that share this one's memory
     across: Any  # those with this one's local rank
     is_homogeneous: bool
-    channel: Channel | None  # None for a single rank
+    channel: Channel
     process: int
 
 
@@ -52,6 +52,8 @@ def init(comm: Any = None) -> None:
 def _wait_for_all_ranks_to_call_init(comm: Any) -> Job:
     """Its name is what a rank prints when that takes too long."""
     mpi = _mpi()
+    from graphjit.horovod.calls import Channel  # which needs mpi4py
+
     if not isinstance(comm, mpi.Intracomm | None):
         raise TypeError(f"`comm` must be an mpi4py communicator, not {comm!r}")
     everyone = (mpi.COMM_WORLD if comm is None else comm).Dup()
@@ -61,12 +63,9 @@ def _wait_for_all_ranks_to_call_init(comm: Any) -> Job:
     threads.neighbours[:] = machine.allgather(threads.allowed_cores())
     del threads.neighbours[machine.rank]
     local_sizes = set(everyone.allgather(machine.size))
-    channel = None
+    channel = Channel(everyone, may_spin=all(everyone.allgather(threads.share_of_cores())))
     if everyone.size > 1:
-        from graphjit.horovod.calls import Channel
-
         endings.abort_on_exception(mpi.COMM_WORLD)
-        channel = Channel(everyone, may_spin=all(everyone.allgather(threads.share_of_cores())))
     return Job(everyone, machine, across, len(local_sizes) == 1, channel, os.getpid())
 
 
@@ -75,7 +74,7 @@ def shutdown() -> None:
     """Waits until the other ranks have finished too. It is called at exit."""
     global _job
     job, _job = _job, None
-    if job and job.channel and job.process == os.getpid():
+    if job and job.process == os.getpid():
         job.channel.finish()
     threads.neighbours.clear()
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,18 +20,9 @@ from graphjit.ops.axes import drop_axes
 from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef
 
-if TYPE_CHECKING:
-    from graphjit.horovod.calls import Channel
-
 Labels = tuple[str, ...]
 
 _SENDABLE = dtypes.NUMBERS | {dtypes.bool}
-
-
-def _channel() -> Channel:
-    channel = job.current().channel
-    assert channel is not None  # a single rank makes none of these ops
-    return channel
 
 
 def _line(action: str, label: str, dtype: Any, shape: Sequence[Any]) -> str:
@@ -92,9 +84,7 @@ def _averaged(op: Operation, grads: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _lower_allreduce(ctx: Context, *nodes: ir.Node, fold: str, labels: Labels) -> list[ir.Node]:
-    def make_call(*arguments: Any) -> Call:
-        return _channel().allreduce(fold, *arguments)
-
+    make_call = partial(job.current().channel.allreduce, fold)
     return _exchanged(ctx, nodes, labels, f"the {fold} of", make_call, keeps_halves=fold == "sum")
 
 
@@ -124,9 +114,7 @@ Allreduce = OpDef(
 
 
 def _lower_broadcast(ctx: Context, *nodes: ir.Node, root: int, labels: Labels) -> list[ir.Node]:
-    def make_call(*arguments: Any) -> Call:
-        return _channel().broadcast(root, *arguments)
-
+    make_call = partial(job.current().channel.broadcast, root)
     return _exchanged(ctx, nodes, labels, f"rank {root}'s value of", make_call)
 
 
@@ -158,7 +146,7 @@ def _allgather(ctx: HostContext, x: ir.Array, *, labels: Labels) -> ir.Array:
     if not x.ndim:
         raise ctx.error("a scalar has no rows to gather")
     line = _line("the rows of", labels[0], x.dtype, ["?", *x.shape[1:]])
-    return _channel().allgather([line], ctx.error, x)
+    return job.current().channel.allgather([line], ctx.error, x)
 
 
 def _allgather_gradient(op: Operation, grad: Tensor) -> Tensor:
