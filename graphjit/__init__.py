@@ -1,6 +1,6 @@
 """A JIT compiler for TensorFlow 1 graphs."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from graphjit import bitwise as bitwise
 from graphjit import debugging as debugging
@@ -51,7 +51,7 @@ from graphjit.ops.variable_scopes import *
 from graphjit.ops.variables import *
 from graphjit.session.config import *
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from graphjit import app as app
     from graphjit import compat as compat
     from graphjit import config as config
@@ -110,6 +110,11 @@ if _TYPE_CHECKING:
     from graphjit.ops.quantizing import *
     from graphjit.ops.queues import *
     from graphjit.session.session import *
+
+# A star import of a package brings its files too, and `tf.dense` would hide a mistake.
+for _name, _value in list(globals().items()):
+    if getattr(_value, "__package__", "").startswith("graphjit.ops"):
+        del globals()[_name]
 
 __version__ = "0.1.0"
 

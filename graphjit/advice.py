@@ -38,6 +38,7 @@ RENAMED = {
 }
 
 _KERAS = "Of Keras it has only initializers, regularizers, some activations and layers.Dense"
+_OWN_MODEL = "The nearest is tf.estimator.Estimator with a model_fn"
 # By a pattern for the start of the name. The first match counts.
 LEFT_OUT = {
     r"(python\.|contrib\.)?keras\.layers": f"{_KERAS}. The nearest is tf.layers",
@@ -45,9 +46,10 @@ LEFT_OUT = {
     "tf.examples.tutorials.mnist.input_data",
     r"keras\.optimizers": f"{_KERAS}. The nearest are tf.train and tf.compat.v2.keras.optimizers",
     r"(python\.|contrib\.)?keras(?!\.initializers)": _KERAS,
-    r"feature_column": "Make the features with tf.one_hot, tf.nn.embedding_lookup and tf.concat",
-    r"estimator\.(Baseline|BoostedTrees|DNN|Linear)": "The nearest is tf.estimator.Estimator "
-    "with a model_fn",
+    r"feature_column|contrib\.layers\.\w*_column": "Use tf.one_hot or tf.nn.embedding_lookup",
+    r"estimator\.(Baseline|BoostedTrees|DNN|Linear)": _OWN_MODEL,
+    r"contrib\.learn\.\w*(Classifier|Regressor|Estimator)": _OWN_MODEL,
+    r"contrib\.cudnn_rnn": "The nearest is tf.nn.dynamic_rnn",
     r"distribute|tpu": "The nearest is graphjit.horovod",
     r"tensorboard": "TensorBoard is a package of its own",
     r"profiler": "The nearest is `graphjit run --profile`",

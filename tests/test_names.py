@@ -78,6 +78,7 @@ def test_every_namespace_explains_a_missing_name():
     ("source", "kind", "advice"),
     [
         ("tf.reduce_men", AttributeError, "The nearest is tf.reduce_mean."),
+        ("tf.dense", AttributeError, "The nearest is tf.layers.dense."),
         ("tf.sumary", AttributeError, "The nearest is tf.summary."),
         ("tf.nn.reduce_sum", AttributeError, "The nearest is tf.reduce_sum."),
         ("tf.random.set_seed", AttributeError, "The nearest is tf.compat.v2.random.set_seed."),

@@ -29,7 +29,9 @@ _BINDING = re.compile(r"^([\w\s,]+)=(?!=)|^\s*for\s([\w\s,()]+?)\sin\b|\b(?:as|c
 _FUNCTION = re.compile(r"\s*(?:async\s+)?def\s+(?P<name>\w+)")
 _PARAMETER = re.compile(r"[(,][\s*]*(\w+)\s*(?=[,:=)])")
 # A shell command or a magic, but for those magics whose argument is Python.
-_MAGIC = re.compile(r"^([ \t]*)(?:%%?(?:time|timeit|prun)\b[ \t]*|[%!].*)", re.MULTILINE)
+_MAGIC = re.compile(
+    r"^([ \t]*)(?:%%?(?:time|timeit|prun)\b[ \t]*|(?:%%?[a-z]|!(?!=)).*)", re.MULTILINE
+)
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time|prun|capture|writefile)")
 
 

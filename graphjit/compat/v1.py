@@ -1,12 +1,12 @@
 """`tf.compat.v1`: the names of the top level, as TensorFlow 2 offers them."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 import graphjit as _graphjit
 from graphjit.compat import TENSORFLOW_VERSION as _VERSION
 from graphjit.compat import forwarding as _forwarding
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from graphjit import *  # noqa: F403
 
 __version__ = VERSION = _VERSION

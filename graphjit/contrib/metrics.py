@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import graphjit as tf
+from graphjit import metrics as _metrics
 from graphjit.compat.forwarding import respelled
 from graphjit.lazy import lacking
 
@@ -18,18 +19,18 @@ def _swapped(metric: Callable[..., Any], more: str = "") -> Callable[..., Any]:
 
 _TAIL = "weights metrics_collections updates_collections"
 
-streaming_accuracy = _swapped(tf.metrics.accuracy)
+streaming_accuracy = _swapped(_metrics.accuracy)
 streaming_auc = _swapped(
-    tf.metrics.auc, "weights num_thresholds metrics_collections updates_collections curve"
+    _metrics.auc, "weights num_thresholds metrics_collections updates_collections curve"
 )
-streaming_mean = tf.metrics.mean
-streaming_mean_absolute_error = _swapped(tf.metrics.mean_absolute_error)
-streaming_mean_iou = _swapped(tf.metrics.mean_iou, f"num_classes {_TAIL}")
-streaming_mean_squared_error = _swapped(tf.metrics.mean_squared_error)
-streaming_mean_tensor = tf.metrics.mean_tensor
-streaming_precision = _swapped(tf.metrics.precision)
-streaming_recall = _swapped(tf.metrics.recall)
-streaming_root_mean_squared_error = _swapped(tf.metrics.root_mean_squared_error)
+streaming_mean = _metrics.mean
+streaming_mean_absolute_error = _swapped(_metrics.mean_absolute_error)
+streaming_mean_iou = _swapped(_metrics.mean_iou, f"num_classes {_TAIL}")
+streaming_mean_squared_error = _swapped(_metrics.mean_squared_error)
+streaming_mean_tensor = _metrics.mean_tensor
+streaming_precision = _swapped(_metrics.precision)
+streaming_recall = _swapped(_metrics.recall)
+streaming_root_mean_squared_error = _swapped(_metrics.root_mean_squared_error)
 
 
 def accuracy(predictions: Any, labels: Any, weights: Any = None, name: str | None = None) -> Any:

@@ -1,6 +1,7 @@
 """`tf.image`. An image is `[height, width, channels]`, and most functions take a batch too."""
 
 from graphjit.image.colours import *
+from graphjit.image.drawing import *
 from graphjit.image.geometry import *
 from graphjit.image.measures import *
 from graphjit.image.resizing import *

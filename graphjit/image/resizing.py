@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from graphjit.graph import dtypes
@@ -9,7 +10,6 @@ from graphjit.graph.tensor import Tensor
 from graphjit.image.arguments import as_images, pair, size_of
 from graphjit.image.geometry import padded
 from graphjit.ops import array, math
-from graphjit.ops.basic import identity
 from graphjit.ops.composite import composite
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.images import resizing
@@ -43,21 +43,31 @@ def resize_images(
     """The result is float32, unless the method is NEAREST_NEIGHBOR or the size stays the same."""
     if method not in _METHODS:
         raise ValueError(f"`method` must be one of tf.image.ResizeMethod, not {method!r}")
+
+    def resizer(batch: Tensor, size: Tensor) -> Any:
+        sides = batch.shape[1:3]
+        is_same = sides.is_fully_defined() and sides.sizes == partial_value(size)
+        return batch if is_same else _METHODS[method](batch, size, align_corners)
+
+    return resized_by(resizer, images, size, preserve_aspect_ratio)
+
+
+def resized_by(
+    resizer: Callable[[Tensor, Tensor], Tensor], images: Any, size: Any, keep_ratio: bool
+) -> Tensor:
+    """Applies to an image, or to a batch, a function of a batch and a size."""
     images = as_images(images)
     try:
         size = convert_to_tensor(size, dtypes.int32, "size")
         size.set_shape([2])
     except (TypeError, ValueError):
         raise ValueError(f"`size` must be a height and a width as int32, not {size!r}") from None
-    if preserve_aspect_ratio:
+    if keep_ratio:
         old = math.to_float(size_of(images))
         size = math.to_int32(math.round(math.reduce_min(math.to_float(size) / old) * old))
-    sides = images.shape[-3:-1]
-    if sides.is_fully_defined() and sides.sizes == partial_value(size):
-        return identity(images)
-    batch = images if images.rank == 4 else array.expand_dims(images, 0)
-    resized: Tensor = _METHODS[method](batch, size, align_corners)
-    return resized if images.rank == 4 else array.squeeze(resized, [0])
+    if images.rank == 4:
+        return resizer(images, size)
+    return array.squeeze(resizer(array.expand_dims(images, 0), size), [0])
 
 
 resize = resize_images

@@ -25,7 +25,7 @@ class Dense(layers.Dense):
 
     input_shape: InitVar[Any] = field(default=None, kw_only=True)  # only a Sequential reads it
 
-    def __post_init__(self, input_shape: Any) -> None:  # type: ignore[override]
+    def __post_init__(self, input_shape: Any) -> None:
         if self.name is None:
             earlier = get_collection_ref(_NAMES)
             self.name = f"dense_{len(earlier)}" if earlier else "dense"

@@ -68,6 +68,11 @@ def resize_keeps_or_changes_dtype(tf):
     return fed(tf, sizes, _bytes(3, 4, 1))
 
 
+def resize_of_version_2(tf):
+    resize, x = tf.compat.v2.image.resize, _bytes(2, 3, 1)
+    return run(tf, [resize(x, [3, 2]), resize(x, [2, 3]), resize(x, [3, 2], "nearest")])
+
+
 def static_shapes(tf):
     x = tf.placeholder(tf.uint8, [None, None, 3])
     contents = tf.placeholder(tf.string, [])
@@ -110,7 +115,7 @@ def flips_and_turns(tf):
 
 def seeded_flips(tf):
     x = _bytes(4, 1, 2, 1)
-    singles = [tf.image.random_flip_left_right(x[0], seed=seed) for seed in range(1, 4)]
+    singles = [tf.image.random_flip_left_right(x[0], seed=seed) for seed in range(2, 5)]
     return run(tf, [tf.image.random_flip_left_right(x, seed=1), *singles])
 
 
@@ -181,6 +186,11 @@ def suppression(tf):
         return [tf.image.non_max_suppression(boxes, scores, *each) for each in options]
 
     return fed(tf, every, boxes, scores)
+
+
+def boxes_drawn(tf):
+    boxes = f32([[[0, 0, 0.7, 1.4], [0.4, 0.3, 1, 0.9]]])
+    return run(tf, [tf.image.draw_bounding_boxes(data(1, 4, 4, n), boxes)[..., 0] for n in (1, 3)])
 
 
 def decoding(tf):

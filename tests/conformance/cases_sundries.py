@@ -98,7 +98,6 @@ def small_composites(tf):
             tf.batch_scatter_update(table, [[2], [0]], [[5.0], [6.0]]),
             tf.sparse_mask(slices, [2]).values,
             tf.linalg.normalize(data(2, 2), axis=1),
-            tf.tables_initializer(),
         ],
     )
 

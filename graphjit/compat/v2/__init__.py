@@ -7,6 +7,7 @@ from graphjit.compat import TENSORFLOW_VERSION as _VERSION
 from graphjit.compat.forwarding import forward as _forward
 from graphjit.compat.forwarding import namespace as _namespace
 from graphjit.compat.forwarding import respelled as _respelled
+from graphjit.compat.v2 import image as image
 from graphjit.compat.v2 import nn as nn
 from graphjit.compat.v2 import optimizers as optimizers
 from graphjit.eager import conversion as _conversion
@@ -17,9 +18,10 @@ __version__ = _VERSION
 
 # Programs tell the versions apart by whether these exist.
 _ONLY_IN_V1 = {
-    "ConfigProto", "GraphKeys", "InteractiveSession", "Session", "VERSION", "contrib",
-    "get_default_graph", "get_variable", "global_variables_initializer", "layers", "losses",
-    "metrics", "placeholder", "reset_default_graph", "set_random_seed", "variable_scope",
+    "ConfigProto", "GraphKeys", "InteractiveSession", "Session", "VERSION", "app", "contrib",
+    "flags", "get_default_graph", "get_variable", "gfile", "global_variables_initializer", "layers",
+    "logging", "losses", "metrics", "placeholder", "reset_default_graph", "set_random_seed",
+    "variable_scope",
 }  # fmt: skip
 
 argmax = _respelled(_v1.argmax, "input axis output_type name")

@@ -16,6 +16,7 @@ from graphjit.contrib.training.steps import (
     multiply_gradients,
 )
 from graphjit.lazy import lacking
+from graphjit.train.optimizer import Optimizer
 
 __all__ = [
     "add_gradients_summaries",
@@ -37,7 +38,7 @@ def create_train_op(
     variables_to_train: Any = None,
     clip_gradient_norm: float = 0,
     summarize_gradients: bool = False,
-    gate_gradients: int = tf.train.Optimizer.GATE_OP,
+    gate_gradients: int = Optimizer.GATE_OP,
     aggregation_method: Any = None,
     colocate_gradients_with_ops: bool = False,
     gradient_multipliers: Any = None,

@@ -9,6 +9,7 @@ from typing import Any
 import graphjit as tf
 from graphjit.contrib.framework.variables import add_once
 from graphjit.ops.basic import with_dependencies
+from graphjit.train.optimizer import Optimizer
 
 Pairs = list[tuple[Any, Any]]  # of a gradient, or None, and its variable
 
@@ -89,7 +90,7 @@ def create_train_op(
     variables_to_train: Any = None,
     transform_grads_fn: Callable[[Pairs], Pairs] | None = None,
     summarize_gradients: bool = False,
-    gate_gradients: int = tf.train.Optimizer.GATE_OP,
+    gate_gradients: int = Optimizer.GATE_OP,
     aggregation_method: Any = None,
     colocate_gradients_with_ops: bool = False,
     check_numerics: bool = True,
