@@ -12,7 +12,7 @@ import graphjit as tf
 HELPERS = {"fed", "grads", "run"}
 NEED_A_GRAPH = {
     "Graph", "Session", "after", "attempt", "dims", "gradients", "name", "op", "placeholder",
-    "repeat", "set_random_seed", "spawn", "start",
+    "repeat", "set_random_seed", "spawn", "start", "MonitoredSession", "SingularMonitoredSession",
 }  # fmt: skip
 # These have the answers of a graph: its names, collections, seeds, or zeros for an untaken branch.
 DIFFERENT = ("branches/", "draws/", "flow/cond_gradient", "formats/", "loops/python_", "scopes/")

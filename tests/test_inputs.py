@@ -13,6 +13,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 
 import graphjit as tf
@@ -64,7 +65,7 @@ def test_a_reader_that_waits_for_another_keeps_its_time_limit():
     first.join()
 
 
-def test_many_threads_pass_each_element_once(monkeypatch):
+def test_many_threads_pass_each_element_once():
     numbers = tf.train.range_input_producer(2000, 1, capacity=3).dequeue()
     batch, seen = tf.train.shuffle_batch([numbers], 5, 8, 2, num_threads=4), []
     interval = sys.getswitchinterval()
@@ -168,8 +169,23 @@ def test_files_take_turns_with_parallel_reads():
     assert b"".join(tf.Session().run(lines.make_one_shot_iterator().get_next())) == b"1423"
 
 
+def test_parsing_is_imported_in_either_of_tensorflows_forms():
+    serialized = tf.placeholder(tf.string, [None], "in")
+    spec = {"x": tf.FixedLenFeature([], tf.int64, 7)}
+    name = tf.parse_example(serialized, spec)["x"].name
+    old, new = (tf.get_default_graph().as_graph_def() for _ in range(2))
+    node = new.node[-1]
+    for key, value in {"dense": ["x"], "none": []}.items():
+        keys = tf.AttrValue(tensor=tf.make_tensor_proto(value, tf.string))
+        new.node.add(name=key, op="Const", attr={"value": keys, "dtype": {"type": 7}})
+    node.op, node.input[2:3] = "ParseExampleV2", ["none", "dense", "none"]
+    for graph_def in (old, new):
+        (x,) = tf.import_graph_def(graph_def, {"in": tf.constant([b""])}, [name])
+        assert tf.Session().run(x).tolist() == [7]
+
+
 def test_pandas_input_fn():
-    frame = pytest.importorskip("pandas").DataFrame({"a": [1, 2, 3], "b": list("xyz")})
+    frame = pandas.DataFrame({"a": [1, 2, 3], "b": list("xyz")})
     tensors = tf.estimator.inputs.pandas_input_fn(frame, frame["a"] * 2.0, shuffle=True)()
     features, labels = tf.Session().run(tensors)
     rows = sorted(zip(features["a"], features["b"], labels, strict=True))

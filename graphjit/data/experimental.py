@@ -7,15 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from graphjit.data import ops
-from graphjit.data.dataset import Dataset
+from graphjit.data.dataset import Dataset, as_paths
+from graphjit.data.files import TextLineDataset
 from graphjit.eager.signatures import TensorSpec
 from graphjit.formats.features import parse_example
 from graphjit.graph import dtypes
+from graphjit.graph.dtypes import DType
 from graphjit.graph.tensor import Tensor
 from graphjit.lazy import lacking
-from graphjit.ops import math
+from graphjit.ops import array, math
 from graphjit.ops.basic import constant, ensure_shape
 from graphjit.ops.definition import convert_to_tensor
+from graphjit.ops.strings import decode_csv
 
 AUTOTUNE = -1
 Transformation: TypeAlias = Callable[[Dataset], Dataset]
@@ -23,6 +26,30 @@ Transformation: TypeAlias = Callable[[Dataset], Dataset]
 
 def Counter(start: Any = 0, step: int = 1, dtype: Any = dtypes.int64) -> Dataset:
     return Dataset.range(start, sys.maxsize if step > 0 else -sys.maxsize, step, output_type=dtype)
+
+
+def CsvDataset(
+    filenames: Any,
+    record_defaults: Sequence[Any],
+    compression_type: Any = None,
+    buffer_size: Any = None,
+    header: bool = False,
+    field_delim: str = ",",
+    use_quote_delim: bool = True,
+    na_value: str = "",
+    select_cols: Sequence[int] | None = None,
+) -> Dataset:
+    """A dtype among the defaults stands for a required column. A field cannot span lines."""
+
+    def lines(path: Tensor) -> Dataset:
+        return TextLineDataset(path, compression_type).skip(int(header))
+
+    def columns(line: Tensor) -> list[Tensor]:
+        defaults = [constant([], x) if isinstance(x, DType) else x for x in record_defaults]
+        return decode_csv(line, defaults, field_delim, use_quote_delim, None, na_value, select_cols)
+
+    paths = Dataset.from_tensor_slices(array.reshape(as_paths(filenames), [-1]))
+    return paths.flat_map(lines).map(columns)
 
 
 def enumerate_dataset(start: Any = 0) -> Transformation:

@@ -234,6 +234,8 @@ def _list_attrs(op: Operation) -> dict[str, Any]:
     (start, rule), count = lists[0], (len(op.inputs) - len(inputs)) // len(lists) + 1
     if rule is None:
         types = [x.dtype.base_dtype for x in op.inputs[start : start + count]]
+        if op.type == "DecodeCSV":
+            return {"OUT_TYPE": types}
         return {"U" if "T" in inputs.values() else "T": types}
     return {"N": count}
 

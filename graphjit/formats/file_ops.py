@@ -184,7 +184,7 @@ SerializeManySparse = _op(
 DeserializeSparse = _op(
     "DeserializeSparse",
     _deserialize,
-    inputs={"serialized_sparse": None},
+    inputs={"serialized_sparse": "Tserialized"},
     outputs=[dtypes.int64, "dtype", dtypes.int64],
     shape=lambda rows, *, dtype: [(None, None), (None,), (None,)],
 )

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from graphjit.formats import examples
 from graphjit.graph.tensor import Tensor
 from graphjit.ops import array, math, state
 from graphjit.ops.basic import identity, identity_n
@@ -16,6 +17,7 @@ from graphjit.ops.basic import identity, identity_n
 RENAMED = {
     "BatchMatMul": "BatchMatMulV2",
     "BiasAddV1": "BiasAdd",
+    "DeserializeManySparse": "DeserializeSparse",
     "FusedBatchNorm": "FusedBatchNormV3",
     "FusedBatchNormV2": "FusedBatchNormV3",
     "Inv": "Reciprocal",
@@ -66,6 +68,22 @@ def _plain(function: Callable[..., Tensor], **options: Any) -> Callable[..., Ten
     return lambda *inputs, name, **attrs: function(*inputs, name=name, **options)
 
 
+def _parse_examples(
+    serialized: Tensor, names: Tensor, *rest: Tensor, name: str, **attrs: Any
+) -> list[Tensor]:
+    """TensorFlow 2 has one op for one example or many, and its keys are constant vectors."""
+    sparse, dense, ragged = ([key.decode() for key in x.op.attrs["value"]] for x in rest[:3])
+    if ragged:
+        raise ValueError("there are no ragged tensors")
+    kept = {key: attrs[key] for key in ("sparse_types", "Tdense", "dense_shapes")}
+    if serialized.rank == 0:
+        kept |= {"sparse_keys": sparse, "dense_keys": dense, "num_sparse": len(sparse)}
+        return examples.ParseSingleExample.many(serialized, *rest[3:], name=name, **kept)
+    inputs = serialized, names, *sparse, *dense, *rest[3:]
+    kept |= {"Nsparse": len(sparse), "Ndense": len(dense)}
+    return examples.ParseExample.many(*inputs, name=name, **kept)
+
+
 TRANSLATED: dict[str, Callable[..., Any]] = {
     "AssignAddVariableOp": _plain(state.assign_add),
     "AssignSubVariableOp": _plain(state.assign_sub),
@@ -85,6 +103,7 @@ TRANSLATED: dict[str, Callable[..., Any]] = {
     "MatrixDiag": _named(array.matrix_diag),
     "MatrixDiagPart": _named(array.matrix_diag_part),
     "MatrixSetDiag": _named(array.matrix_set_diag),
+    "ParseExampleV2": _parse_examples,
     "PreventGradient": _plain(identity),
     "ReadVariableOp": _plain(identity),
     "ResourceGather": _named(array.gather, "batch_dims"),

@@ -11,7 +11,6 @@ from typing import Any
 
 from graphjit.formats import (  # noqa: F401 (all but the last add ops)
     checkpoints,
-    examples,
     file_ops,
     record_readers,
     summaries,
@@ -103,7 +102,7 @@ def _constant(proto: Any, name: str) -> Tensor:
 def _attrs_for(definition: OpDef, given: Attrs) -> Attrs:
     """Without those that follow from the inputs, and with the defaults."""
     defaults, fixed = DEFAULTS.get(definition.type, {}), FIXED.get(definition.type, {})
-    implied = {"N", "T", "U", *definition.inputs.values()}
+    implied = {"N", "OUT_TYPE", "T", "U", *definition.inputs.values()}
     attrs, neutral = dict(defaults), LATER | fixed
     for name, value in given.items():
         if name in implied or (name in neutral and neutral[name] == value):

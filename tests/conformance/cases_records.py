@@ -232,3 +232,30 @@ def windows_and_buckets(tf):
     buckets = experimental.bucket_by_sequence_length(tf.size, [3, 6], [1, 2, 4])
     single = run(tf, experimental.get_single_element(numbers.take(1)))
     return _all(tf, numbers.apply(windows)), _all(tf, numbers.map(tf.range).apply(buckets)), single
+
+
+def csv_files(tf):
+    Path("a").write_bytes(b'n,x,s\r\n1,,"p,q"\r\n2,1e3,\r\n')
+    return _all(
+        tf, tf.data.experimental.CsvDataset(["a"] * 2, [tf.int32, 0.5, "none"], header=True)
+    )
+
+
+def odd_requests(tf):
+    example = _example(tf, x=[1], s=[b"a\0"])
+    empty = tf.train.Example()
+    empty.features.feature["x"].int64_list.SetInParent()
+    default, fixed = tf.placeholder(tf.int64), tf.FixedLenFeature
+    requests = [
+        (example, {"s": fixed([], tf.string), "y": fixed([], tf.float32, 0)}),
+        (example, {"y": fixed([1], tf.int64, default), "z": fixed([2, 1], tf.int64, [1, 2])}),
+        (
+            example,
+            {"y": fixed([], tf.string, ""), "x": fixed((), tf.int64, np.zeros([], np.int64))},
+        ),
+        (example, {"y": fixed([1], tf.int64, -1), "z": fixed([], tf.int64, [3])}),
+        (empty.SerializeToString(), {"x": fixed([], tf.int64, 5)}),
+        (empty.SerializeToString(), {"x": tf.VarLenFeature(tf.int64)}),
+    ]
+    parse = tf.parse_single_example
+    return [attempt(lambda x=x, y=y: run(tf, parse(x, y), {default: [4]})) for x, y in requests]
