@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,8 @@ MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexe
 TRAINING = ["shared_batches_train_as_whole_ones", "shares_may_differ_in_size"]
 
 
-def launch(ranks, *arguments, **variables):
-    command = [*([MPIEXEC, "-n", str(ranks)] if ranks else []), sys.executable, *arguments]
+def launch(ranks, *arguments, mpiexec=(MPIEXEC,), **variables):
+    command = [*([*mpiexec, "-n", str(ranks)] if ranks else []), sys.executable, *arguments]
     environment = os.environ | variables
     return subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
 
@@ -39,6 +40,44 @@ def test_case(ranks, case):
     assert job(ranks).returncode == 0, job(ranks).stderr
     failures = [each for each in json.loads(job(ranks).stdout)[case] if each]
     assert not failures, failures[0]
+
+
+@pytest.fixture
+def hosts():
+    """Two network namespaces, by their addresses, with a cable between them."""
+    names = {f"10.77.0.{n}": f"graphjit-{os.getpid()}-{n}" for n in (1, 2)}
+    first, second = names.values()
+
+    def ip(command):
+        return subprocess.run(["ip", *command.split()], capture_output=True).returncode == 0
+
+    if not (shutil.which("ip") and ip(f"netns add {first}")):
+        pytest.skip("network namespaces need root, and iproute2")
+    try:
+        assert ip(f"netns add {second}")
+        assert ip(f"-n {first} link add eth0 type veth peer name eth0 netns {second}")
+        for address, name in names.items():
+            assert ip(f"-n {name} address add {address}/24 dev eth0")
+            assert ip(f"-n {name} link set lo up") and ip(f"-n {name} link set eth0 up")
+        for name in names.values():  # a link takes a moment to come up
+            while b"state UP" not in subprocess.check_output(["ip", "-n", name, "link"]):
+                time.sleep(0.05)
+        yield names
+    finally:
+        for name in names.values():
+            ip(f"netns delete {name}")
+
+
+def test_two_hosts_over_tcp(hosts, tmp_path):
+    rsh = tmp_path / "rsh"
+    entries = "".join(f"{address}) host={name};; " for address, name in hosts.items())
+    rsh.write_text(f'#!/bin/sh\ncase $1 in {entries}esac\nshift\nip netns exec $host sh -c "$*"\n')
+    rsh.chmod(0o700)
+    mpiexec = ["ip", "netns", "exec", hosts["10.77.0.1"], MPIEXEC, "-hosts", ",".join(hosts)]
+    mpiexec += ["-iface", "eth0", "-launcher", "rsh", "-launcher-exec", rsh]
+    tcp = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"}
+    done = launch(2, HERE / "ranks/cases.py", TRAINING[0], mpiexec=mpiexec, **tcp)
+    assert done.stdout.strip() == json.dumps({TRAINING[0]: [None, None]}), done.stderr
 
 
 @pytest.mark.parametrize(
