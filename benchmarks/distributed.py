@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
@@ -30,7 +31,7 @@ CHECK_STEPS, WARM_STEPS, BLOCK_STEPS = 4, 10, 5
 Step = Callable[[Batch], Any]
 
 
-def graphjit_step(p: Problem, rank: int, size: int, folder: str) -> Step:
+def graphjit_step(p: Problem, rank: int, size: int, folder: str, groups: int = 1) -> Step:
     import engine_tf1
     import graphjit as tf
     import graphjit.horovod as hvd
@@ -40,7 +41,8 @@ def graphjit_step(p: Problem, rank: int, size: int, folder: str) -> Step:
     fed = [tf.placeholder(a.dtype, (None, *a.shape[1:])) for a in p.batches[0]]
     loss = engine_tf1.cnn(tf, [tf.Variable(w) for w in p.weights], *fed)
     adam = tf.train.AdamOptimizer(p.lr, wl.BETA1, wl.BETA2, wl.EPSILON)
-    fetches, session = [loss, hvd.DistributedOptimizer(adam).minimize(loss)], tf.Session()
+    train = hvd.DistributedOptimizer(adam, groups=groups).minimize(loss)
+    fetches, session = [loss, train], tf.Session()
     session.run(tf.global_variables_initializer())
     return lambda batch: session.run(fetches, dict(zip(fed, batch, strict=True)))[0]
 
@@ -80,7 +82,12 @@ def torch_step(p: Problem, rank: int, size: int, folder: str) -> Step:
     return step
 
 
-ENGINES = {"graphjit": graphjit_step, "torch": torch_step}
+ENGINES = {
+    "graphjit": graphjit_step,
+    "overlapped": partial(graphjit_step, groups=2),
+    "torch": torch_step,
+}
+RUNS = [("graphjit", 1), ("graphjit", 2), ("overlapped", 2), ("torch", 1), ("torch", 2)]
 
 
 def work(engine: str, size: int, blocks: int, folder: str) -> None:
@@ -108,9 +115,9 @@ def timed(step: Step, batches: Any, steps: int) -> float:
 
 def launch(engine: str, size: int, args: argparse.Namespace) -> tuple[Any, dict[int, float]]:
     """The mean losses over the ranks, and the slowest rank's seconds a step."""
-    python = sys.executable if engine == "graphjit" else args.python_for_peers
+    python = args.python_for_peers if engine == "torch" else sys.executable
     with tempfile.TemporaryDirectory() as folder:
-        settings = {} if engine == "graphjit" else environment(engine, "cpu", False, folder)
+        settings = environment(engine, "cpu", False, folder) if engine == "torch" else {}
         job = json.dumps([engine, size, args.blocks, folder])
         command = [*args.mpiexec.split(), "-n", str(size), python, __file__, "--work", job]
         subprocess.run(
@@ -124,13 +131,14 @@ def launch(engine: str, size: int, args: argparse.Namespace) -> tuple[Any, dict[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python-for-peers", default=sys.executable)
+    parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--mpiexec", default="mpiexec", help="the launcher, with any options")
     parser.add_argument("--blocks", type=int, default=30, help=f"of {BLOCK_STEPS} timed steps")
     parser.add_argument("--work", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.work:
         return work(*json.loads(args.work))
-    runs = {(name, size): launch(name, size, args) for name in ENGINES for size in (1, 2)}
+    runs = {run: launch(*run, args) for run in RUNS if run[0] != "torch" or not args.no_peers}
     reference, alone = runs["graphjit", 1]
     print(
         "| engine | ranks | rows a rank | ms a step | rows a second | against one graphjit rank |"

@@ -31,12 +31,13 @@ class Exchanging(RandomProgram):
         if self.depth:
             return None
 
-        def prepare(shapes):
+        def prepare(part, shapes):
             words = np.int64([sum(map(math.prod, shapes)), 1]) * x.dtype.itemsize
             return Call(ctypes.cast(rotate, ctypes.c_void_p).value, words, pytest.fail)
 
         others = [y for y in self.nodes if y.dtype == x.dtype and self.chance(0.3)]
-        collective, results = ir.collective(prepare, [*others, x])
+        cuts = [n + 1 for n in range(len(others)) if self.chance(0.4)]
+        collective, results = ir.collective(prepare, [*others, x], cuts)
         self.collectives.append(collective)
         self.nodes += results[:-1]
         return results[-1]

@@ -14,6 +14,7 @@ from mpi4py import MPI
 
 from graphjit.errors import FailedPreconditionError, OpError, ResourceExhaustedError, UnknownError
 from graphjit.horovod.native import layout as at
+from graphjit.horovod.ops import MORE_TO_COME
 from graphjit.ir import Array
 from graphjit.ir.exchanges import Call
 from graphjit.ir.node import DType
@@ -24,6 +25,7 @@ Error: TypeAlias = Callable[[str, type[OpError]], Exception]
 LARGEST_COUNT = 2**31 - 1  # MPI counts in C ints
 RANKS_SHOWN = 4
 FINISHED = "finished"
+NAP_MICROSECONDS = 100  # of a call in the background, between looks at its progress
 
 _BUFFER, _REQUEST = object(), object()
 _FOLDS = {"sum": MPI.SUM, "min": MPI.MIN, "max": MPI.MAX, "product": MPI.PROD}
@@ -104,7 +106,9 @@ class Channel:
         return MPI.Op.fromhandle(handle.value)
 
     def _call(self, lines: Sequence[str], error: Error, name: str, arguments: list[Any]) -> Call:
-        arguments = [*arguments, self._communicator, *([] if self._may_spin else [_REQUEST])]
+        in_background = lines[-1] == MORE_TO_COME
+        blocks = self._may_spin and not in_background
+        arguments = [*arguments, self._communicator, *([] if blocks else [_REQUEST])]
         text = "\n".join(lines).encode()
         warning = f"Rank {self._communicator.rank} has waited a minute to take {lines[0]}\n"
         notice = b"" if lines[0] == FINISHED else warning.encode()
@@ -114,7 +118,8 @@ class Channel:
             at.DIGEST: int.from_bytes(hashlib.sha256(text).digest()[:7]),
             at.TEXT_BYTES: len(text),
             at.WARNING_BYTES: len(notice),
-            at.FUNCTION: _address(f"MPI_{name.title()}" if self._may_spin else f"MPI_I{name}"),
+            at.FUNCTION: _address(f"MPI_{name.title()}" if blocks else f"MPI_I{name}"),
+            at.NAP: NAP_MICROSECONDS if in_background else 0,
             at.BUFFER_AT: places.get(id(_BUFFER), at.MOST_ARGUMENTS - 1),
             at.REQUEST_AT: places.get(id(_REQUEST), 0),
         }

@@ -12,7 +12,7 @@ import numpy as np
 import graphjit as tf
 from graphjit import ir
 from graphjit.graph import dtypes
-from graphjit.graph.shapes import Sizes
+from graphjit.graph.shapes import Sizes, element_count
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.horovod import job
 from graphjit.ir.exchanges import Call
@@ -21,6 +21,8 @@ from graphjit.ops.context import Context, HostContext
 from graphjit.ops.definition import OpDef
 
 Labels = tuple[str, ...]
+
+MORE_TO_COME = "another group"  # ends the description of a call that runs in the background
 
 _SENDABLE = dtypes.NUMBERS | {dtypes.bool}
 
@@ -36,17 +38,19 @@ def _exchanged(
     action: str,
     make_call: Callable[..., Call],
     keeps_halves: bool = True,
+    cuts: Sequence[int] = (),
 ) -> list[ir.Node]:
     """Lowers an op that changes tensors of one dtype in place."""
     dtype = nodes[0].dtype
     wire = _wire_dtype(dtype, keeps_halves)
 
-    def prepare(shapes: Sequence[tuple[int, ...]]) -> Call:
-        named = zip(labels, nodes, shapes, strict=True)
-        lines = [_line(action, label, dtype, shape[: x.rank]) for label, x, shape in named]
+    def prepare(part: range, shapes: Sequence[tuple[int, ...]]) -> Call:
+        pairs = zip(part, shapes, strict=True)
+        lines = [_line(action, labels[n], dtype, shape[: nodes[n].rank]) for n, shape in pairs]
+        lines += [MORE_TO_COME] if part.stop < len(nodes) else []
         return make_call(lines, ctx.error, sum(map(math.prod, shapes)), wire)
 
-    collective, results = ir.collective(prepare, [_packed(x, wire) for x in nodes])
+    collective, results = ir.collective(prepare, [_packed(x, wire) for x in nodes], cuts)
     ctx.checks.append(collective)
     return [_unpacked(x, dtype, wire) for x in results]
 
@@ -83,9 +87,19 @@ def _averaged(op: Operation, grads: Sequence[Tensor]) -> list[Tensor]:
 # Allreduce
 
 
-def _lower_allreduce(ctx: Context, *nodes: ir.Node, fold: str, labels: Labels) -> list[ir.Node]:
+def _lower_allreduce(
+    ctx: Context, *nodes: ir.Node, fold: str, labels: Labels, groups: int = 1
+) -> list[ir.Node]:
     make_call = partial(job.current().channel.allreduce, fold)
-    return _exchanged(ctx, nodes, labels, f"the {fold} of", make_call, keeps_halves=fold == "sum")
+    cuts = _cuts(ctx.op.inputs, groups)
+    return _exchanged(ctx, nodes, labels, f"the {fold} of", make_call, fold == "sum", cuts)
+
+
+def _cuts(tensors: Sequence[Tensor], groups: int) -> list[int]:
+    """Into about equal groups. It goes by static shapes, on which all runs and ranks agree."""
+    ends = np.cumsum([element_count(x.sizes) or 1 for x in tensors])
+    lasts = np.searchsorted(ends, ends[-1] * np.arange(1, groups) / groups)
+    return sorted(set((lasts + 1).tolist()) - {len(tensors)})
 
 
 def _allreduce_gradient(op: Operation, *grads: Tensor) -> list[Tensor]:

@@ -43,6 +43,7 @@ class Reduction:
     compression: Any
     prescale_factor: float
     postscale_factor: float
+    groups: int = 1  # of dense tensors, each of which travels while the next is computed
 
     def __post_init__(self) -> None:
         if self.op is Adasum:
@@ -62,7 +63,7 @@ class Reduction:
                     raise TypeError(f"Complex tensors, such as {x!r}, take hvd.Average or hvd.Sum")
                 dense[n], contexts[n] = self.compression.compress(_scaled(x, self.prescale_factor))
         fold = "sum" if self.op is Average else self.op.name.lower()
-        for n, total in by_dtype(Allreduce, dense, labels, fold=fold).items():
+        for n, total in by_dtype(Allreduce, dense, labels, fold=fold, groups=self.groups).items():
             results[n] = self._finished(self.compression.decompress(total, contexts[n]))
         return results
 

@@ -17,6 +17,7 @@ class DistributedOptimizer(tf.train.Optimizer):
     """`optimizer`, with gradients that are averaged over the ranks.
 
     With `backward_passes_per_step`, that many runs add up their gradients, and the last updates.
+    With several `groups`, the later layers' gradients travel during the rest of the backward pass.
     """
 
     def __init__(
@@ -44,7 +45,9 @@ class DistributedOptimizer(tf.train.Optimizer):
             raise ValueError(f"`backward_passes_per_step` cannot be {backward_passes_per_step!r}")
         super().__init__(use_locking, name or f"Distributed{type(optimizer).__name__}")
         self._optimizer, self._passes = optimizer, backward_passes_per_step
-        self._reduce = _Reducer(op, compression, sparse_as_dense, gradient_predivide_factor)
+        self._reduce = _Reducer(
+            op, compression, sparse_as_dense, gradient_predivide_factor, groups or num_groups
+        )
         self._divisor = self._passes if average_aggregated_gradients else 1
         self._tallies: dict[Any, tf.Variable] = {}
         self._is_due: Tensor | None = None
@@ -126,7 +129,9 @@ class DistributedGradientTape:
         groups: Any = None,
     ) -> None:
         self._tape = gradtape
-        self._reduce = _Reducer(op, compression, sparse_as_dense, gradient_predivide_factor)
+        self._reduce = _Reducer(
+            op, compression, sparse_as_dense, gradient_predivide_factor, groups or num_groups
+        )
 
     def gradient(self, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
         flat = tf.nest.flatten(sources)
@@ -148,14 +153,16 @@ class _Reducer:
     """Reduces gradients, which the other ranks know by the names of their variables."""
 
     def __init__(
-        self, op: ReduceOp, compression: Any, sparse_as_dense: bool, predivisor: float
+        self, op: ReduceOp, compression: Any, sparse_as_dense: bool, predivisor: float, groups: Any
     ) -> None:
         if predivisor != 1 and op is not Average:
             raise ValueError("`gradient_predivide_factor` needs op=hvd.Average")
+        count = groups if isinstance(groups, int) else len(groups)
         self.sparse_as_dense = sparse_as_dense
-        self._reduction = Reduction(op, compression, 1 / predivisor, predivisor)
+        self._reduction = Reduction(op, compression, 1 / predivisor, predivisor, max(count, 1))
 
     def __call__(self, grads: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
         if self.sparse_as_dense:
             grads = [x if x is None else tf.convert_to_tensor(x) for x in grads]
-        return self._reduction(grads, [f"gradient of {label_of(x)}" for x in variables])
+        labels = [f"gradient of {label_of(x)}" for x in variables]
+        return self._reduction(grads[::-1], labels[::-1])[::-1]  # the last layer's are ready first

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -114,13 +115,17 @@ def check(ok: Node, error: Callable[..., Exception], *details: Node) -> Node:
     return prim.check((), np.bool_, ok, *details, error=error)
 
 
-def collective(prepare: Prepare, pieces: Sequence[Node]) -> tuple[Node, list[Node]]:
+def collective(
+    prepare: Prepare, pieces: Sequence[Node], cuts: Sequence[int] = ()
+) -> tuple[Node, list[Node]]:
     """Exchanges `pieces`, of one dtype, with other processes. Gives the exchange and its results.
 
     It belongs in `Program.checks`, after the real ones, and never inside a branch or a loop.
     Collectives then run in that order, and only once every check has passed.
+    `cuts` divide the pieces into parts, each of which travels while the next is computed.
     """
-    node = prim.collective((), np.bool_, *pieces, prepare=prepare)
+    parts = tuple(starmap(range, pairwise([0, *cuts, len(pieces)])))
+    node = prim.collective((), np.bool_, *pieces, prepare=prepare, parts=parts)
     return node, [prim.result(x.shape, x.dtype, node, index=n) for n, x in enumerate(pieces)]
 
 

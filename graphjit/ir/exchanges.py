@@ -25,5 +25,5 @@ class Call:
             self.fail()
 
 
-# Gives the call for a buffer in which tensors of these shapes lie end to end.
-Prepare: TypeAlias = Callable[[Sequence[tuple[int, ...]]], Call]
+# Gives the call for a part of a collective's pieces, which have these shapes and lie end to end.
+Prepare: TypeAlias = Callable[[range, Sequence[tuple[int, ...]]], Call]

@@ -190,9 +190,14 @@ class Loop:
 
 @dataclass(eq=False)
 class Exchange:
-    """A collective. Its `pieces` lie end to end, and `results` take their places."""
+    """A part of a collective, whose `pieces` lie end to end.
+
+    The last part has the `results` of all, which take the pieces' places. Any other goes on in the
+    background until the next begins.
+    """
 
     prepare: Prepare
+    part: range
     pieces: list[Buffer]
     shapes: list[Shape]
     results: list[Buffer]

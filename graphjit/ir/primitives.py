@@ -45,12 +45,16 @@ def result(shape: Dims, dtype: DType, results: list[Array], *, index: int) -> An
 
 
 @primitive
-def collective(shape: Dims, dtype: DType, *pieces: Array, prepare: Prepare) -> Any:
-    """The pieces, after they were laid end to end and exchanged with other processes."""
-    buffer = np.concatenate(pieces, axis=None)
-    prepare([x.shape for x in pieces])(buffer)
-    parts = np.split(buffer, np.cumsum([x.size for x in pieces[:-1]], dtype=int))
-    return [part.reshape(x.shape) for part, x in zip(parts, pieces, strict=True)]
+def collective(
+    shape: Dims, dtype: DType, *pieces: Array, prepare: Prepare, parts: tuple[range, ...]
+) -> Any:
+    """The pieces, after each part was laid end to end and exchanged with other processes."""
+    results = []
+    for part in parts:
+        sent = [pieces[n] for n in part]
+        prepare(part, [x.shape for x in sent])(buffer := np.concatenate(sent, axis=None))
+        results += np.split(buffer, np.cumsum([x.size for x in sent[:-1]], dtype=int))
+    return [flat.reshape(x.shape) for flat, x in zip(results, pieces, strict=True)]
 
 
 # Only a run can tell their values, whatever their inputs.

@@ -69,8 +69,8 @@ def _uses_of_temporaries(tasks: list[Task]) -> dict[Buffer, list[Use]]:
     for time, task in enumerate(tasks):
         if isinstance(task, Jump) and task.unless:
             uses[task.unless.storage].append(Use(time, 0, None))
-        for piece in task.pieces if isinstance(task, Exchange) else ():
-            uses[piece].append(Use(time, 0, None))
+        for piece in task.pieces + task.results if isinstance(task, Exchange) else ():
+            uses[piece.storage].append(Use(time, 0, None))
         for turn, kernel in enumerate(task.kernels if isinstance(task, Chain) else ()):
             for each in kernel.statements:
                 for access in (*each.loads, each.target):

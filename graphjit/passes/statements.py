@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -22,7 +23,6 @@ from graphjit.ir.loops import (
     Step,
 )
 from graphjit.ir.node import Primitive
-from graphjit.passes.dependence import is_check
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.hoist import hoist_invariants
 from graphjit.passes.in_place import update_in_place
@@ -242,16 +242,15 @@ class Builder:
 
     def _collective(self, node: Node) -> None:
         """Each piece is computed where it is sent from, unless its old value is wanted too."""
-        pieces = [
-            self.own(x) if self._has_one_use(x) else self._copy(x).buffer for x in node.inputs
-        ]
-        results = self._results[node] = [Buffer(x.dtype, x.size, within=x) for x in pieces]
-        exchange = Exchange(node.params["prepare"], pieces, [x.shape for x in node.inputs], results)
-        for step in filter(is_check, reversed(self.writer.steps)):
-            exchange.after.append(step)
-            if isinstance(step, Exchange):  # which follows all the earlier ones
-                break
-        self.writer.add(exchange)
+        once = {
+            x for x, count in Counter(node.inputs).items() if count == 1 and self._has_one_use(x)
+        }
+        pieces = [self.own(x) if x in once else self._copy(x).buffer for x in node.inputs]
+        self._results[node] = [Buffer(x.dtype, x.size, within=x) for x in pieces]
+        for part in node.params["parts"]:
+            sent, shapes = [pieces[n] for n in part], [node.inputs[n].shape for n in part]
+            results = self._results[node] if part.stop == len(pieces) else []
+            self.writer.exchange(Exchange(node.params["prepare"], part, sent, shapes, results))
 
     def _has_one_use(self, node: Node) -> bool:
         """Whether no other node reads the memory that holds it."""

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from graphjit.ir import Node
-from graphjit.ir.loops import STATUS, Branch, Buffer, Expression, Load, Statement, Step
-from graphjit.passes.dependence import buffers_read, buffers_written
+from graphjit.ir import Node, postorder
+from graphjit.ir.loops import STATUS, Branch, Buffer, Exchange, Expression, Load, Statement, Step
+from graphjit.passes.dependence import buffers_read, buffers_written, is_check
 from graphjit.passes.expressions import Location, Reader
 
 MOST_EDGES = 4096
@@ -41,6 +41,18 @@ class Writer(ABC):
             for buffer in written.and_wholes():
                 self.writers[buffer].append(step)
                 self._latest[buffer].append(step)
+
+    def exchange(self, exchange: Exchange) -> None:
+        """Adds it after all that can end the run. In the background, it starts before the rest."""
+        for step in filter(is_check, reversed(self.steps)):
+            exchange.after.append(step)
+            if isinstance(step, Exchange):  # which follows all the earlier ones
+                break
+        self.add(exchange)
+        if not exchange.results:
+            needed = {exchange, *postorder(exchange.after, lambda step: step.after)}
+            for step in (step for step in self.steps if step not in needed):
+                step.after.append(exchange)
 
     def _to_follow(self, buffer: Buffer) -> list[Step]:
         """Many readers of a buffer with many writers follow one barrier, not each writer."""

@@ -35,9 +35,12 @@ KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(4, 10)
 # A task. A chain's kernel calls follow its header; a jump or an exchange has one argument there.
 KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES = range(9)
 TARGET, TRIP_WORK, TASK_WORDS = range(9, 12)  # of a jump, and of the loop that it may close
-CALLED, CALLED_WITH, ON_FAILURE = range(2, 5)  # of an exchange
+CALLED, CALLED_WITH, ON_FAILURE, IN_BACKGROUND = range(2, 6)  # of an exchange
 END, CHAIN, JUMP_UNLESS, EXCHANGE = range(4)
 RUNNING, CHECK_FAILED, INTERRUPTED = range(3)  # the status of a run
+
+# The latest exchange of a run. Its THREAD is 0 unless it is under way in the background.
+EXCHANGE_TASK, EXCHANGED, THREAD, HAS_FAILED, EXCHANGE_WORDS = range(5)
 
 # A kernel call, followed by its arguments. One that has partial results is called for each grain.
 FUNCTION, ARGUMENT_COUNT, BY_GRAIN, CALL_WORDS = range(4)

@@ -121,13 +121,16 @@ class TaskTable:
         self._add_task({at.KIND: at.JUMP_UNLESS, at.TRIP_WORK: work}, list(flag))
 
     def _add_exchange(self, exchange: Exchange) -> None:
-        call = exchange.prepare([tuple(map(self._value, shape)) for shape in exchange.shapes])
+        call = exchange.prepare(
+            exchange.part, [tuple(map(self._value, x)) for x in exchange.shapes]
+        )
         self.calls.append(call)
         fields = {
             at.KIND: at.EXCHANGE,
             at.CALLED: call.function,
             at.CALLED_WITH: call.words.ctypes.data,
             at.ON_FAILURE: id(call.fail),
+            at.IN_BACKGROUND: not exchange.results,
         }
         self._add_task(fields, list(self._argument(Address(exchange.pieces[0], 0), ())))
 

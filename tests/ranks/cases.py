@@ -98,7 +98,8 @@ def shares_may_differ_in_size():
     cuts = [[1, 5], [0, 11], [7, 8], [12, 12]]
     pairs = zip(data, cuts, strict=True)
     shares = [np.split(x, cut[: hvd.size() - 1], axis=1)[hvd.rank()] for x, cut in pairs]
-    assert_trained_alike(trained_together(shares, sparse_as_dense=True), trained_alone(data))
+    together = trained_together(shares, sparse_as_dense=True, groups=3)
+    assert_trained_alike(together, trained_alone(data))
 
 
 @case
@@ -133,6 +134,16 @@ def gradients_are_sent_from_where_they_are_made():
     for piece in exchange.replace(",", "").split()[1:4]:
         (writer,) = (line for line in lines if line.strip().startswith(f"{piece}["))
         assert "= add over" in writer
+
+
+@case
+def a_group_leaves_before_the_next_is_computed():
+    x = tf.placeholder(tf.float32, [None, 20])
+    a, b = tf.Variable(tf.ones([20, 30])), tf.Variable(tf.ones([30, 40]))
+    optimizer = hvd.DistributedOptimizer(tf.train.GradientDescentOptimizer(0.1), groups=2)
+    train = optimizer.minimize(tf.reduce_sum(tf.square(tf.tanh(x @ a) @ b)))
+    plan = tf.Session().explain(train, {x: np.ones((8, 20))}).plan
+    assert [part.count(": multiply(") for part in plan.split("\nexchange")] == [3, 2, 0]
 
 
 @case
@@ -271,7 +282,7 @@ def a_check_of_the_result_fails_everywhere():
 def gradients_that_differ_in_shape_are_named():
     shape = (2, 3) if hvd.rank() else (3, 2)
     weights = [tf.Variable(1.0, name="fine"), tf.Variable(tf.ones(shape), name="odd")]
-    optimizer = hvd.DistributedOptimizer(tf.train.GradientDescentOptimizer(1))
+    optimizer = hvd.DistributedOptimizer(tf.train.GradientDescentOptimizer(1), groups=2)
     train, sess = optimizer.minimize(weights[0] * tf.reduce_sum(weights[1])), tf.Session()
     sess.run(tf.global_variables_initializer())
     message = r"rank 0: the sum of 'gradient of odd:0', float32\[3, 2\]\n.*odd:0', float32\[2, 3\]"

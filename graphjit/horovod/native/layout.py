@@ -12,5 +12,6 @@ JOB, DIGEST, TEXT, TEXT_BYTES, WARNING, WARNING_BYTES = range(6)
 # It is `FUNCTION(*ARGUMENTS)`, once the buffer is in place, and the request if it takes one.
 FUNCTION, BUFFER_AT, REQUEST_AT = range(6, 9)
 # After a disagreement: every rank's text, each padded with zeros to REPORT_WIDTH.
-REPORT, REPORT_WIDTH, ARGUMENTS = range(9, 12)
+REPORT, REPORT_WIDTH = range(9, 11)
+NAP, ARGUMENTS = range(11, 13)  # microseconds between looks at a request, or 0 just to yield
 MOST_ARGUMENTS = 9

@@ -41,6 +41,7 @@ ensure_gil, restore_gil = c_function("PyGILState_Ensure"), c_function("PyGILStat
 call_python, decref = c_function("PyObject_CallNoArgs"), c_function("Py_DecRef")
 sched_yield = c_function("sched_yield")
 start_thread = c_function("PyThread_start_new_thread")
+create_thread, join_thread = c_function("pthread_create"), c_function("pthread_join")
 new_lock = c_function("PyThread_allocate_lock")
 acquire = c_function("PyThread_acquire_lock")
 release = c_function("PyThread_release_lock")
@@ -53,7 +54,8 @@ def run_tasks(table: Word, frame: Word) -> Word:
     task, pool, alone = header + header[at.TASKS], header[at.POOL], header[at.ALONE]
     status, work = words(bases[at.IN_STATUS]), 0
     started = ticks() if header[at.TRIAL_RUNS] else 0
-    mode = flush_denormals()
+    mode, latest = flush_denormals(), stack_words(at.EXCHANGE_WORDS)
+    latest[at.THREAD] = latest[at.HAS_FAILED] = 0
     while task[at.KIND] != at.END and status[0] == at.RUNNING:
         step = task[at.NEXT]
         if task[at.KIND] == at.JUMP_UNLESS:
@@ -65,8 +67,7 @@ def run_tasks(table: Word, frame: Word) -> Word:
                 status[0], work = poll(header[at.POLL], mode), 0
         elif task[at.KIND] == at.EXCHANGE:
             buffer = bases[at.IN_ARENA] + task[at.TASK_WORDS + at.OFFSET]
-            if c_call(task[at.CALLED], task[at.CALLED_WITH], buffer):
-                status[0] = poll(task[at.ON_FAILURE], mode)
+            status[0] = run_exchange(task, buffer, latest, mode)
         elif task[at.THREADS] > 1 and not alone and compare_exchange(words(pool) + at.OWNED, 0, 1):
             share_chunks(task, frame, pool)
             atomic_store(words(pool) + at.OWNED, 0)
@@ -74,6 +75,8 @@ def run_tasks(table: Word, frame: Word) -> Word:
             for chunk in range(task[at.CHUNKS]):
                 run_chunk(task, frame, chunk, 0)
         task += step
+    if latest[at.THREAD]:  # the run was cut short, and the arena is still in use
+        join_thread(latest[at.THREAD], 0)
     set_float_mode(mode)
     if header[at.TRIAL_RUNS] and status[0] == at.RUNNING:
         weigh_threads(table, ticks() - started)
@@ -111,6 +114,32 @@ def poll(function: Word, mode: Word) -> Word:
     restore_gil(c_int(held))
     flush_denormals()
     return at.RUNNING if result else at.INTERRUPTED
+
+
+@njit
+def run_exchange(task: Word, buffer: Word, record: Word, mode: Word) -> Word:
+    """Waits for the exchange before, and then makes this one or starts it. Gives the new status."""
+    latest = words(record)
+    if latest[at.THREAD]:
+        join_thread(latest[at.THREAD], 0)
+        latest[at.THREAD] = 0
+    if not latest[at.HAS_FAILED]:
+        latest[at.EXCHANGE_TASK], latest[at.EXCHANGED] = task, buffer
+        thread, function = latest + at.THREAD, symbol("call_exchange")
+        if words(task)[at.IN_BACKGROUND] and not c_int(create_thread(thread, 0, function, record)):
+            return at.RUNNING
+        latest[at.THREAD] = 0
+        call_exchange(record)
+    if latest[at.HAS_FAILED]:
+        return poll(words(latest[at.EXCHANGE_TASK])[at.ON_FAILURE], mode)
+    return at.RUNNING
+
+
+@njit
+def call_exchange(record: Word) -> None:
+    latest = words(record)
+    task = words(latest[at.EXCHANGE_TASK])
+    latest[at.HAS_FAILED] = c_call(task[at.CALLED], task[at.CALLED_WITH], latest[at.EXCHANGED])
 
 
 @njit
@@ -233,6 +262,8 @@ FUNCTIONS = [
     run_tasks,
     weigh_threads,
     poll,
+    run_exchange,
+    call_exchange,
     run_chunk,
     share_chunks,
     take_chunks,
