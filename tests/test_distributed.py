@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -114,6 +115,13 @@ def test_the_example():
     accuracy = done.stdout.splitlines()[-1].split()
     assert float(accuracy[1]) > 0.98
     assert accuracy[3] == "2"
+
+
+def test_the_manuals_example():
+    page = (HERE.parent / "docs/distributed.md").read_text("utf-8")
+    (source,) = re.findall(r"```python\n(.*?)```", page, re.S)
+    done = launch(3, "-c", source, GRAPHJIT_INTERPRET="1")
+    assert done.stdout == "The mean of the ranks is 1.00\n", done.stderr
 
 
 def test_without_mpiexec_there_is_one_rank():
