@@ -68,10 +68,9 @@ def _plain(function: Callable[..., Tensor], **options: Any) -> Callable[..., Ten
     return lambda *inputs, name, **attrs: function(*inputs, name=name, **options)
 
 
-def _parse_examples(
-    serialized: Tensor, names: Tensor, *rest: Tensor, name: str, **attrs: Any
-) -> list[Tensor]:
+def _parse_examples(*given: Tensor, name: str, **attrs: Any) -> Any:
     """TensorFlow 2 has one op for one example or many, and its keys are constant vectors."""
+    serialized, names, *rest = given
     sparse, dense, ragged = ([key.decode() for key in x.op.attrs["value"]] for x in rest[:3])
     if ragged:
         raise ValueError("there are no ragged tensors")

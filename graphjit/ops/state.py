@@ -57,9 +57,9 @@ RESTORING = "AssignFromCheckpoint"  # names an initializer that takes the place 
 
 
 def is_initializer(op: Operation) -> bool:
-    if op.definition is not Assign:
-        return False
-    return op.name.removeprefix(op.inputs[0].op.name + "/") in ("Assign", RESTORING)
+    scope, _, name = op.name.rpartition("/")
+    is_named_so = name in ("Assign", RESTORING)
+    return op.definition is Assign and is_named_so and scope == op.inputs[0].op.name
 
 
 def variable_behind(reference: Tensor) -> Operation:
