@@ -21,6 +21,7 @@ from graphjit.session import deadlines, numerics
 from graphjit.session.caches import Lru
 from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
+from graphjit.session.garbage import rarely_collected
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
 from graphjit.session.patterns import Arrays, contents
 from graphjit.session.stages import Stage, is_constant, tensor_of
@@ -112,7 +113,7 @@ class ProgramRunner:
         found = self._bindings.find(self._key(arrays, keys, single))
         if found is not None and self._moves == self._shared.store.moves:
             return found
-        with deadlines.paused(), self._shared.lock:
+        with deadlines.paused(), self._shared.lock, rarely_collected():
             if self._moves != self._shared.store.moves:
                 self._bindings.clear()
                 self._moves = self._shared.store.moves

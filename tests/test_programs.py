@@ -1,0 +1,30 @@
+"""What published TensorFlow 1 programs need, beyond the answers in the conformance cases."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import graphjit as tf
+
+
+def test_making_a_program_does_not_walk_the_heap():
+    x = y = tf.placeholder(tf.float32, [None])
+    for _ in range(300):
+        y = y[::-1]
+    sess, thresholds, collections = tf.Session(), gc.get_threshold(), []
+    gc.collect()
+    gc.callbacks.append(lambda phase, info: phase == "start" and collections.append(info))
+    try:
+        assert sess.run(y, {x: np.arange(3)}).tolist() == [0, 1, 2]
+    finally:
+        gc.callbacks.pop()
+    assert len(collections) < 20
+    assert gc.get_threshold() == thresholds
+
+
+def test_a_failed_run_restores_the_collector():
+    x, thresholds = tf.placeholder(tf.float32), gc.get_threshold()
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.Session().run(tf.matmul(x, x), {x: np.ones((2, 3))})
+    assert gc.get_threshold() == thresholds
