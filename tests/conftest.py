@@ -1,4 +1,6 @@
-"""What every test gets: an empty default graph, and a compile cache private to the test run."""
+"""What every test gets: an empty default graph, a private compile cache, and the CPU by default."""
+
+import os
 
 import pytest
 
@@ -9,6 +11,7 @@ import graphjit as tf
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRAPHJIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GRAPHJIT_DEVICE", os.environ.get("GRAPHJIT_DEVICE", "cpu"))
         yield
 
 

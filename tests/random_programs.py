@@ -8,6 +8,7 @@ import numpy as np
 from graphjit import ir
 from graphjit.runtime.calling import Feed, Signature
 from graphjit.runtime.executable import Executable
+from graphjit.runtime.residence import Residence
 from graphjit.runtime.resources import Resources
 
 # On both sides of the widths of vectors and tiles.
@@ -37,8 +38,12 @@ def run_compiled(executable, inputs, state, sizes, threads=0, at_end=True):
     inputs, storage = ([fenced(np.asarray(x), at_end) for x in xs] for xs in (inputs, state))
     feeds = tuple(Feed(n, np.asarray) for n in range(len(inputs)))
     signature = Signature(feeds, tuple(range(len(program.outputs))))
-    step = executable.bind(sizes, storage, signature, Resources(threads))
-    return step(dict(enumerate(inputs))) + storage
+    shared = Resources(threads)
+    if not isinstance(executable, Executable):
+        shared.residence = Residence()
+    outputs = executable.bind(sizes, storage, signature, shared)(dict(enumerate(inputs)))
+    with shared.on_host(storage):
+        return outputs + storage
 
 
 def run_interpreted(program, inputs, state, sizes):
@@ -51,10 +56,12 @@ def run_interpreted(program, inputs, state, sizes):
 class RandomProgram:
     """Values are small whole numbers, so that any order of arithmetic gives the same result."""
 
+    extents, batches, first_batch, largest = EXTENTS, BATCHES, 33, LARGEST
+
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.guards = ir.Guards()
-        self.batch = self.guards.symbol(33)
+        self.batch = self.guards.symbol(self.first_batch)
         self.dtype = self.pick(["float32", "float32", "float32", "float64", "int32", "int64"])
         self.inputs, self.state, self.updates, self.checks = [], [], {}, []
         self.nodes = [self.leaf(self.shape())]
@@ -63,16 +70,16 @@ class RandomProgram:
         for _ in range(self.rng.integers(2, 12)):
             x = self.nodes[-1] if self.chance(0.6) else self.pick(self.nodes)
             node = self.pick(steps)(x)
-            if node is not None and ir.first_value(node.size) <= LARGEST:
+            if node is not None and ir.first_value(node.size) <= self.largest:
                 self.nodes.append(node)
         outputs = [self.nodes[-1], *(node for node in self.nodes if self.chance(0.15))]
         self.program = ir.Program(
             tuple(self.inputs), tuple(outputs), tuple(self.checks), tuple(self.state), self.updates
         )
 
-    def check(self):
-        executable = Executable(self.program)
-        for batch in (33, self.pick(BATCHES), self.pick(BATCHES)):
+    def check(self, compile_program=Executable):
+        executable = compile_program(self.program)
+        for batch in (self.first_batch, self.pick(self.batches), self.pick(self.batches)):
             sizes = {"n0": batch}
             if self.guards.hold(sizes):
                 inputs, state = (
@@ -91,8 +98,8 @@ class RandomProgram:
         return self.rng.random() < probability
 
     def shape(self):
-        shape = [self.pick(EXTENTS) for _ in range(self.pick([0, 1, 1, 1, 2, 2]))]
-        return (self.batch, *shape) if self.chance(0.6) else (self.pick(EXTENTS), *shape)
+        shape = [self.pick(self.extents) for _ in range(self.pick([0, 1, 1, 1, 2, 2]))]
+        return (self.batch, *shape) if self.chance(0.6) else (self.pick(self.extents), *shape)
 
     def array(self, shape, dtype):
         return np.asarray(self.rng.integers(-3, 4, shape), dtype)
@@ -147,8 +154,8 @@ class RandomProgram:
             "new" in right
         )
         output = output[::-1] if self.chance(0.2) else output
-        shape = [self.pick([*EXTENTS, 600]) if n == "new" else x.shape[n] for n in right]
-        if ir.first_value(ir.size_of(shape)) <= LARGEST:
+        shape = [self.pick([*self.extents, 600]) if n == "new" else x.shape[n] for n in right]
+        if ir.first_value(ir.size_of(shape)) <= self.largest:
             return self.small(ir.contract(x, left, self.like(shape), right, output))
         return None
 
@@ -212,7 +219,7 @@ class RandomProgram:
         if x.rank:
             indices = self.leaf(self.pick([(), (), (5,), (self.batch,)]), "int64")
             updates = self.like(indices.shape + x.shape[1:])
-            if ir.first_value(updates.size) <= LARGEST:
+            if ir.first_value(updates.size) <= self.largest:
                 return self.small(ir.scatter(self.pick(["add", None]), x, updates, indices))
         return None
 
@@ -246,7 +253,7 @@ class RandomProgram:
         )
         for _ in range(self.pick([0, 2, 4])):
             node = self.pick(self.steps)(self.pick(self.nodes))
-            if node is not None and ir.first_value(node.size) <= LARGEST:
+            if node is not None and ir.first_value(node.size) <= self.largest:
                 self.nodes.append(node)
         last = [node for node in self.nodes if node.shape == x.shape][-1]
         updates = {go: ir.apply("less", count, 2), count: ir.apply("add", count, 1), other: carried}

@@ -109,7 +109,7 @@ def test_op_names_stay_comments():
     with ir.originating_from("evil\nimport os"):
         x = ir.parameter("x", (5,), "float32")
         program = ir.Program((x,), (ir.apply("exp", x),))
-    lines = Explanation(program).source.splitlines()
+    lines = Explanation.on_cpu(program).source.splitlines()
     assert lines[0] == r"# 'evil\nimport os'" and lines[1] == "@njit"
 
 

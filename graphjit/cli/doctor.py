@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import platform
 import shutil
@@ -98,19 +97,18 @@ def _threads() -> Outcome:
 
 def _gpu() -> Outcome:
     import_api()
-    from graphjit.session.config import ConfigProto, devices_of
+    from graphjit.gpu.discovery import count_gpus, count_present, open_gpu
 
-    if used := [each.name for each in devices_of(ConfigProto()) if each.device_type == "GPU"]:
-        return "ok", ", ".join(used), ""
-    count = ctypes.c_int(0)
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return "note", "no NVIDIA driver", "No driver is needed, since every graph runs on the CPU."
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
-        return "note", "a driver, but no device", "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
-    found = f"{counted(count.value, 'NVIDIA device')}, not in use"
-    return "note", found, "This version runs every graph on the CPU."
+    if count_gpus():
+        return "ok", ", ".join(open_gpu(number).name for number in range(count_gpus())), ""
+    match count_present():
+        case None:
+            return "note", "no NVIDIA driver", "Without one, every graph runs on the CPU."
+        case 0:
+            return "note", "a driver, but no device", "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
+        case count:
+            found = f"{counted(count, 'NVIDIA device')}, not in use"
+            return "warning", found, "In graphjit's folder, run `pip install '.[gpu]'`."
 
 
 def _cache_folder() -> Outcome:

@@ -19,6 +19,7 @@ from graphjit.codegen.lanes import (
     builtin,
     call,
     llvm_type,
+    machine,
 )
 from graphjit.ir.node import DType
 
@@ -80,7 +81,12 @@ def _keeping_nan(y: Lanes, chosen: Lanes) -> Lanes:
 
 @builtin
 def abs_(x: Lanes) -> Lanes:
-    return x.intrinsic("fabs") if x.dtype.kind == "f" else select(x < 0, -x, x)
+    if x.dtype.kind != "f":
+        return select(x < 0, -x, x)
+    if not machine().is_gpu:
+        return x.intrinsic("fabs")
+    size: Lanes = x.bitcast(f"u{x.dtype.itemsize}") << 1 >> 1  # NVVM lacks that intrinsic
+    return size.bitcast(x.dtype)
 
 
 @builtin

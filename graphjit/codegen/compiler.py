@@ -14,24 +14,22 @@ from llvmlite import binding
 from graphjit.codegen import numba_bridge
 from graphjit.codegen.host import new_target_machine
 from graphjit.codegen.lanes import BUILTINS
+from graphjit.codegen.source import define
 
 _target_machine = cache(new_target_machine)
 
 
-def define(source: str, name: str) -> Any:
-    """The `@njit` function that `source` defines."""
-    namespace = {"__name__": __name__, "njit": numba_bridge.njit, "inf": float("inf")}
-    namespace |= {"nan": float("nan"), **BUILTINS}
-    exec(compile(source, f"<{name}>", "exec", dont_inherit=True), namespace)
-    return namespace[name]
+def _translate(source: str, name: str) -> str:
+    function = define(source, name, {"njit": numba_bridge.njit, **BUILTINS})
+    return numba_bridge.translate(function, packed=True)
 
 
 def compile_kernel(source: str, name: str) -> bytes:
-    return _assemble([numba_bridge.translate(define(source, name), packed=True)])
+    return _assemble([_translate(source, name)])
 
 
 def assembly_of(source: str, name: str) -> str:
-    module = _optimised([numba_bridge.translate(define(source, name), packed=True)])
+    module = _optimised([_translate(source, name)])
     text: str = _target_machine().emit_assembly(module)
     return text
 

@@ -111,7 +111,8 @@ class Lanes:
     __eq__, __ne__ = map(_comparison, ("==", "!="))
 
     def __neg__(self) -> Lanes:
-        return self.holding(builder().fneg(self.value)) if self.dtype.kind == "f" else 0 - self
+        negated: Lanes = -0.0 - self  # NVVM has no `fneg`
+        return negated
 
     def __invert__(self) -> Lanes:
         ones: Lanes = self ^ -1

@@ -58,7 +58,8 @@ class Nest:
         return [x for x in streams.values() if x.buffer not in self.kernel.unstored]
 
 
-def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
+def join_axes(kernel: Kernel) -> tuple[Kernel, Extent]:
+    """The kernel with as few loops as can be, and the steps along its row axis that make a row."""
     row_length: Extent = 1
     for axis in reversed(range(len(kernel.leader.shape) - 1)):
         if _runs_on(kernel, axis):
@@ -68,6 +69,11 @@ def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
                 [_joined(x, axis) for x in part] for part in (kernel.body, kernel.epilogue)
             )
             kernel = Kernel(body, epilogue, kernel.unstored)
+    return kernel, row_length
+
+
+def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
+    kernel, row_length = join_axes(kernel)
     leader, lanes = kernel.leader, _lanes(kernel, machine)
     if leader.tile:
         return Nest(
@@ -158,7 +164,7 @@ def _cost(kernel: Kernel, axis: int | None, lanes: int) -> float:
     for each in kernel.statements:
         once = folded if each in kernel.epilogue else 1
         for access in (*each.loads, each.target):
-            if access.buffer not in kernel.unstored and _is_scattered(access.index, axis):
+            if access.buffer not in kernel.unstored and is_scattered(access.index, axis):
                 stores = access is each.target
                 cost += (SCATTER_COST if stores else GATHER_COST) / (
                     folded if stores and each.fold else once
@@ -166,7 +172,7 @@ def _cost(kernel: Kernel, axis: int | None, lanes: int) -> float:
     return cost
 
 
-def _is_scattered(index: Index, axis: int) -> bool:
+def is_scattered(index: Index, axis: int) -> bool:
     looked_up = (term for value, _ in index.lookups for term in subexpressions(value))
     varies = any(x.index.steps[axis] != 0 for x in looked_up if not isinstance(x, Apply | Scalar))
     return varies or index.steps[axis] not in (0, 1)

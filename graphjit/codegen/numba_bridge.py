@@ -1,4 +1,4 @@
-"""Compiles the kernel language with Numba. Every use of Numba's internals is in this module.
+"""Compiles the kernel language with Numba, for the CPU.
 
 Kernels are `@njit` functions with a pipeline of our own. It knows loops and our builtins, but not
 NumPy or the containers, whose registries take a second to load. It stops at LLVM IR.
@@ -34,110 +34,26 @@ from graphjit.codegen.lanes import (
     llvm_type,
     writing_to,
 )
-from graphjit.ir.node import DType
-
-BINARY_OPERATORS = "add sub mul truediv floordiv mod lshift rshift and or xor lt le gt ge eq ne"
-PLAIN = {types.int64: INT64, types.float64: FLOAT64, types.boolean: BOOL}
-PLAIN_TYPES = {dtype: kind for kind, dtype in PLAIN.items()}
-
-
-class LanesType(types.Type):
-    def __init__(self, element: DType, width: int) -> None:
-        self.element, self.width = element, width
-        super().__init__(f"{element}x{width}")
-
-
-class PointerType(types.Type):
-    def __init__(self, element: DType, raw: bool = False) -> None:
-        self.element, self.raw = element, raw
-        super().__init__("words" if raw else f"{element}*")
-
+from graphjit.codegen.numba_types import OPERATORS, Builtin, LanesType, Model, PointerType, parameter_types
 
 class BuiltinType(types.Callable, types.Opaque):
-    """A Python function that writes LLVM code. Its result type is found by letting it write."""
-
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        hints = getattr(function, "__annotations__", {})
-        names = list(inspect.signature(function).parameters)
-        self.literals = {n for n, name in enumerate(names) if hints.get(name) in ("int", "str")}
-        self.returns = hints.get("return") != "None"
-        self.signatures: dict[tuple[Any, ...], Any] = {}
+        self.builtin = Builtin(function, host_machine())
         super().__init__(f"{function.__name__}@{id(function)}")
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
-        args = tuple(x if n in self.literals else types.unliteral(x) for n, x in enumerate(args))
-        if args not in self.signatures:
-            result = self._result_type(args) if self.returns else types.none
-            self.signatures[args] = typing.signature(result, *args)
-        return self.signatures[args]
+        return self.builtin.signature(args)
 
     def get_call_signatures(self) -> Any:
-        return list(self.signatures.values()), True
+        return list(self.builtin.signatures.values()), True
 
     def get_impl_key(self, sig: Any) -> Any:
         return self
 
-    def write(self, code: llvm.IRBuilder, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
-        with writing_to(code, host_machine()):
-            return self.function(*map(_unpack, kinds, values))
 
-    def _result_type(self, args: tuple[Any, ...]) -> Any:
-        signature = llvm.FunctionType(llvm.VoidType(), list(map(_target().get_value_type, args)))
-        scratch = llvm.Function(llvm.Module(), signature, "scratch")
-        result = self.write(llvm.IRBuilder(scratch.append_basic_block()), args, scratch.args)
-        if isinstance(result, Pointer):
-            return PointerType(result.dtype, result.raw)
-        plain = result.weak and result.width == 1
-        return PLAIN_TYPES[result.dtype] if plain else LanesType(result.dtype, result.width)
-
-
-def _unpack(kind: Any, value: llvm.Value) -> Any:
-    if isinstance(kind, types.Literal):
-        return kind.literal_value
-    if isinstance(kind, PointerType):
-        return Pointer(value, kind.element, kind.raw)
-    if isinstance(kind, LanesType):
-        return Lanes(value, kind.element, kind.width)
-    return Lanes(value, PLAIN[kind], weak=True)
-
-
-@register_default(LanesType)
-class LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, llvm_type(kind.element, kind.width))
-
-
-@register_default(PointerType)
-class PointerModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: PointerType) -> None:
-        element = llvm_type(Pointer(None, kind.element).stored)
-        super().__init__(manager, kind, element.as_pointer())
-
-
+register_default(LanesType)(Model)
+register_default(PointerType)(Model)
 register_default(BuiltinType)(models.OpaqueModel)
-
-
-def _binary(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda a, b: function(a, b)
-
-
-def _operators() -> dict[Any, Callable[..., Any]]:
-    meanings: dict[Any, Callable[..., Any]] = {
-        operator.neg: Lanes.__neg__,
-        operator.invert: Lanes.__invert__,
-        operator.getitem: memory.read,
-        operator.setitem: memory.write,
-        min: arithmetic.minimum,
-        max: arithmetic.maximum,
-    }
-    for name in BINARY_OPERATORS.split():
-        plain = getattr(operator, f"__{name}__")
-        meanings[plain] = meanings[getattr(operator, f"__i{name}__", plain)] = _binary(plain)
-    return meanings
-
-
-OPERATORS = _operators()
 
 
 @cache
@@ -175,8 +91,7 @@ class KernelTarget(cpu.CPUContext):
             return super().get_function(function, signature, _firstcall)
 
         def write(code: llvm.IRBuilder, values: Sequence[Any], loc: Any = None) -> Any:
-            result = function.write(code, signature.args, values)
-            return self.get_dummy_value() if result is None else result.value
+            return function.builtin.lower(self, code, signature, values)
 
         return write
 
@@ -256,12 +171,10 @@ njit: Callable[[Callable[..., Any]], Any] = numba.njit(
 def translate(function: Any, packed: bool) -> str:
     """LLVM IR that exports the `@njit` function, under its own name, as a C function of words.
 
-    A parameter annotated "float32*" is a pointer, one annotated "float32" is a number whose bits
-    fill the low end of a word, and any other is an integer. If `packed`, the C function takes the
+    The bits of a number fill the low end of its word. If `packed`, the C function takes the
     address of an array of the words.
     """
-    parameters = inspect.signature(function.py_func).parameters.values()
-    kinds = tuple(_parameter_type(str(parameter.annotation)) for parameter in parameters)
+    kinds = parameter_types(function.py_func)
     compiled = function._compiler.compile(kinds, None)
     module, word = compiled.library.module, llvm_type(INT64)
     inner = module.get_global(compiled.fndesc.mangled_name)
@@ -279,13 +192,6 @@ def translate(function: Any, packed: bool) -> str:
     _, result = _target().call_conv.call_function(code, inner, returned, kinds, values)
     code.ret(word(0) if returned == types.none else result)
     return str(module)
-
-
-def _parameter_type(annotation: str) -> Any:
-    if annotation.endswith("*"):
-        return PointerType(np.dtype(annotation[:-1]))
-    is_number = any(annotation == dtype.name for dtype in arithmetic.NUMBER_TYPES)
-    return LanesType(np.dtype(annotation), 1) if is_number else types.int64
 
 
 def _from_word(code: llvm.IRBuilder, word: llvm.Value, kind: Any) -> llvm.Value:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from graphjit.codegen.nest import shape_loops
+from graphjit.codegen.statements import StatementPrinter
 from graphjit.codegen.terms import INFIX, Address, Lines, Parameters, Term, TermPrinter, cast
 from graphjit.ir import Extent, size_of
 from graphjit.ir.extents import typical
@@ -29,12 +31,24 @@ class Source:
 
 
 def print_kernel(kernel: Kernel, machine: Machine) -> Source:
-    printer = KernelPrinter(kernel, machine)
+    return source_of(KernelPrinter(kernel, machine), "@njit", ["lo", "hi"])
+
+
+def source_of(
+    printer: StatementPrinter, decorator: str, first_parameters: list[str], salt: str = ""
+) -> Source:
     arguments = printer.parameters.arguments()
-    parameters = ", ".join(["lo", "hi", *arguments])
+    parameters = ", ".join([*first_parameters, *arguments])
     rest = "\n".join([f"({parameters}):", *printer.lines.lines, ""])
-    name = f"{kind_of(kernel)}_{hashlib.sha256(rest.encode()).hexdigest()[:24]}"
-    return Source(name, f"@njit\ndef {name}{rest}", list(arguments.values()))
+    name = f"{kind_of(printer.kernel)}_{hashlib.sha256((salt + rest).encode()).hexdigest()[:24]}"
+    return Source(name, f"{decorator}\ndef {name}{rest}", list(arguments.values()))
+
+
+def define(text: str, name: str, language: dict[str, Any]) -> Any:
+    """The function that `text` defines. `language` becomes its globals."""
+    language |= {"__name__": __name__, "inf": float("inf"), "nan": float("nan")}
+    exec(compile(text, f"<{name}>", "exec", dont_inherit=True), language)
+    return language[name]
 
 
 def kind_of(kernel: Kernel) -> str:
@@ -44,28 +58,14 @@ def kind_of(kernel: Kernel) -> str:
     return "reduce" if leader.fold else "update" if leader.ordered else "map"
 
 
-class KernelPrinter:
+class KernelPrinter(StatementPrinter):
     def __init__(self, kernel: Kernel, machine: Machine) -> None:
-        self.nest = shape_loops(kernel, machine)
-        self.kernel, self.leader = self.nest.kernel, self.nest.kernel.leader
-        self.lines, self.parameters = Lines(), Parameters()
-        self.variables: dict[int, str] = {}
-        if self.kernel.repeats_while:
-            self._repeated(self.kernel.repeats_while)
-        elif self.leader.tile:
-            self._tiled_loops(self.leader.tile)
-        else:
-            self._plain_loops()
-
-    def _repeated(self, flag: Load) -> None:
-        """With its test at the bottom, LLVM keeps the loop's state in registers."""
-        self.lines.add("trips = 0")
-        self.lines.add("while True:")
-        self._plain_loops()
-        self.lines.add("trips += 1")
-        done = f"is_false({self._printer([], None).term(flag).text})"
-        self.lines.add(f"if {done} | (trips == {TRIPS_IN_A_CALL}):")
-        self.lines.add("break")
+        super().__init__(shape_loops(kernel, machine), Parameters())
+        with self._repeating():
+            if self.leader.tile:
+                self._tiled_loops(self.leader.tile)
+            else:
+                self._plain_loops()
 
     def _plain_loops(self) -> None:
         vector, width = self.nest.vector, self.nest.width
@@ -76,11 +76,7 @@ class KernelPrinter:
         printer = self._printer(self.kernel.body, vector)
         for load in self.nest.streams:
             self.lines.add(f"prefetch({printer.address(load)} + {PREFETCH_DISTANCE}, {width})")
-        for statement in self.kernel.body:
-            if statement.fold:
-                self._accumulate(printer, statement, totals[statement])
-            else:
-                self._assign(printer, statement, printer.term(statement.value))
+        self._body(printer, totals)
 
         self.lines.depth, self.variables = depth, outer_variables
         across = vector in self.leader.reduced
@@ -157,10 +153,6 @@ class KernelPrinter:
         length = self.parameters.size(self.nest.row_length, literal=False)
         return f"lo * {length}", f"hi * {length}"
 
-    def _is_multiple(self, axis: int, block: int) -> bool:
-        extent = self.leader.shape[axis]
-        return axis != self.leader.row and isinstance(extent, int) and extent % block == 0
-
     def _open_loops(self, axes: list[int]) -> None:
         vector, width = self.nest.vector, self.nest.width
         for axis in sorted(axes, key=lambda axis: axis == vector):
@@ -176,11 +168,6 @@ class KernelPrinter:
             else:
                 self.lines.add(f"for {name} in range({start}, {stop}):".replace("(0, ", "("))
 
-    def _set_mask(self, axis: int, block: int, remaining: str) -> None:
-        width, whole = self.nest.width, self._is_multiple(axis, block)
-        mask = f"all_lanes({width})" if whole else f"first_lanes({remaining}, {width})"
-        self.lines.add(f"live = {mask}")
-
     def _open_blocks(self, axis: int, block: int, name: str, count: str) -> str:
         """Opens a loop over blocks, and gives the text for the length of one."""
         start, stop = self._bounds(axis)
@@ -190,26 +177,6 @@ class KernelPrinter:
             return str(block)
         self.lines.add(f"{count} = min({stop} - {name}, {block})")
         return count
-
-    def _printer(self, statements: list[Statement], vector: int | None) -> TermPrinter:
-        roots = [x for each in statements for x in (each.value, *operands_of(each.target))]
-        printer = TermPrinter(self.lines, self.parameters, vector, self.nest.width, roots)
-        printer.variables = dict(self.variables)
-        return printer
-
-    def _epilogue(self, printer: TermPrinter) -> None:
-        for statement in self.kernel.epilogue:
-            self._assign(printer, statement, printer.term(statement.value))
-
-    def _assign(self, printer: TermPrinter, statement: Statement, value: Term) -> None:
-        buffer = statement.target.buffer
-        later = self.kernel.statements[self.kernel.statements.index(statement) + 1 :]
-        if any(load.buffer is buffer for each in later for load in each.loads):
-            value = printer.held[buffer] = (
-                value if value.text.isidentifier() else self.lines.name(value)
-            )
-        if buffer not in self.kernel.unstored:
-            printer.store(statement.target, value)
 
     def _total_dtype(self, statement: Statement) -> DType:
         dtype, leader = statement.target.buffer.dtype, self.leader
@@ -226,36 +193,3 @@ class KernelPrinter:
             else dtype
         )
 
-    def _start_total(self, statement: Statement) -> Term:
-        assert statement.fold
-        dtype = self._total_dtype(statement)
-        identity = identity_of(statement.fold, dtype)
-        number = (identity.astype(np.int64) if dtype == np.uint64 else identity).item()
-        start = cast(repr(number), dtype)
-        width = self.nest.width
-        return self.lines.name(
-            Term(f"splat({start}, {width})" if width > 1 else start, width > 1), "total"
-        )
-
-    def _accumulate(self, printer: TermPrinter, statement: Statement, total: Term) -> None:
-        dtype = self._total_dtype(statement)
-        widens = dtype != statement.target.buffer.dtype
-        if statement.fold == "add" and not widens and (factors := printer.product(statement.value)):
-            folded = f"fma({factors[0].text}, {factors[1].text}, {total.text})"
-        else:
-            value = printer.term(statement.value)
-            value = Term(cast(value.text, dtype), value.varies) if widens else value
-            sign = INFIX.get(statement.fold or "")
-            folded = (
-                f"{total.text} {sign} {value.tight}"
-                if sign
-                else f"running_{statement.fold}({total.text}, {value.text})"
-            )
-        vector = self.nest.vector
-        if (
-            vector is not None
-            and vector in self.leader.reduced
-            and not self._is_multiple(vector, self.nest.width)
-        ):
-            folded = f"select(live, {folded}, {total.text})"
-        self.lines.add(f"{total.text} = {folded}")

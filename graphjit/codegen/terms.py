@@ -64,9 +64,10 @@ class Term(NamedTuple):
 
 
 class Parameters:
-    """The parameters of a kernel after `lo` and `hi`, and what is passed for each."""
+    """The parameters that a kernel's text asks for, and what is passed for each."""
 
-    def __init__(self) -> None:
+    def __init__(self, largest_literal: float = LARGEST_LITERAL) -> None:
+        self._largest_literal = largest_literal  # among sizes
         self._declared: dict[str, list[tuple[str, Address | Extent]]] = {
             stem: [] for stem in ("x", "y", "status", "c", "n")
         }
@@ -86,7 +87,7 @@ class Parameters:
         ), offset - base
 
     def size(self, extent: Extent, literal: bool = True) -> str:
-        if literal and isinstance(extent, int) and abs(extent) <= LARGEST_LITERAL:
+        if literal and isinstance(extent, int) and abs(extent) <= self._largest_literal:
             return str(extent)
         return self._add(extent if literal else (extent,), "n", "", extent)
 
@@ -253,10 +254,13 @@ class TermPrinter:
         varies = (
             all_lanes or scattered or self._step(index) != 0 or any(x.varies for x in conditions)
         )
-        consecutive = self._step(index) == 1 and not scattered
+        consecutive = self._is_consecutive(access) and not scattered
         place = self._index(index, as_vector=varies and not consecutive, spread=not consecutive)
         masks = ["live"] * varies + [condition.tight for condition in conditions]
         return pointer, place.text, Term(" & ".join(masks), varies) if masks else None
+
+    def _is_consecutive(self, access: Load) -> bool:
+        return self._step(access.index) == 1
 
     def _index(self, index: Index, as_vector: bool = False, spread: bool = True) -> Term:
         """With `spread`, one index for each lane; otherwise that of the first."""

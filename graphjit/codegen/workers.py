@@ -12,36 +12,42 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import IO
+from importlib import import_module
+from typing import IO, Any
 
 KERNELS_FOR_A_PROCESS = 6  # they take about as long as a process does to start
 
 
-def compile_kernels(texts: dict[str, str], cores: int) -> Iterator[tuple[str, bytes]]:
-    """The object code for each name. Whatever a worker fails to deliver is compiled here."""
+def compile_kernels(
+    texts: dict[str, str], cores: int, compiler: str = "graphjit.codegen.compiler", *options: Any
+) -> Iterator[tuple[str, bytes]]:
+    """The code for each name, from the `compile_kernel(text, name, *options)` of a module.
+
+    Whatever a worker fails to deliver is compiled here.
+    """
     names = sorted(texts)  # which deals out each kind of kernel evenly
     count = max(1, min(cores, len(names) // KERNELS_FOR_A_PROCESS))
     with contextlib.ExitStack() as cleanup:
         shares = [names[n::count] for n in range(count)]
-        workers = [_start({name: texts[name] for name in share}, cleanup) for share in shares[1:]]
-        from graphjit.codegen.compiler import compile_kernel
-
+        jobs = ((compiler, options, {name: texts[name] for name in share}) for share in shares[1:])
+        workers = [_start(job, cleanup) for job in jobs]
+        compile_kernel = import_module(compiler).compile_kernel
         for share, worker in zip(shares, [None, *workers], strict=True):
             delivered = _collect(worker) if worker else {}
             for name in share:
-                yield name, delivered.get(name) or compile_kernel(texts[name], name)
+                yield name, delivered.get(name) or compile_kernel(texts[name], name, *options)
 
 
-def _start(texts: dict[str, str], cleanup: contextlib.ExitStack) -> subprocess.Popen[bytes] | None:
+def _start(job: object, cleanup: contextlib.ExitStack) -> subprocess.Popen[bytes] | None:
     if getattr(sys, "frozen", False) or "python" not in os.path.basename(sys.executable or ""):
         return None  # the executable is an application that embeds Python
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    with contextlib.suppress(OSError), tempfile.TemporaryFile("w+") as job:
-        json.dump(texts, job)
-        job.seek(0)
+    with contextlib.suppress(OSError), tempfile.TemporaryFile("w+") as file:
+        json.dump(job, file)
+        file.seek(0)
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
-            stdin=job,
+            stdin=file,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=environment | {"OPENBLAS_NUM_THREADS": "1"},
@@ -61,9 +67,9 @@ def _collect(worker: subprocess.Popen[bytes]) -> dict[str, bytes]:
 
 
 def serve(job: IO[str], reply: IO[str]) -> None:
-    from graphjit.codegen.compiler import compile_kernel
-
-    codes = {name: compile_kernel(text, name).hex() for name, text in json.load(job).items()}
+    compiler, options, texts = json.load(job)
+    compile_kernel = import_module(compiler).compile_kernel
+    codes = {name: compile_kernel(text, name, *options).hex() for name, text in texts.items()}
     reply.write(f"\n{json.dumps(codes)}")
 
 

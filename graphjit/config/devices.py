@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from graphjit.graph.graph import Graph
-from graphjit.session.config import ConfigProto, DeviceAttributes
+from graphjit.session.config import ConfigProto
+from graphjit.session.placement import DeviceAttributes
 from graphjit.session.session import Session
 
 
@@ -58,5 +59,7 @@ def gpu_device_name() -> str:
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
-    """Whether there is a GPU that graphjit can use, which settles both arguments too."""
-    return bool(gpu_device_name())
+    """Whether there is a GPU that graphjit can use. All of those are CUDA's."""
+    about = (x.physical_device_desc for x in _attributes() if x.device_type == "GPU")
+    capabilities = (tuple(map(int, text.split()[-1].split("."))) for text in about)
+    return any(found >= tuple(min_cuda_compute_capability or ()) for found in capabilities)

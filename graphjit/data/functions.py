@@ -22,10 +22,7 @@ from graphjit.ops.context import HostContext
 from graphjit.ops.definition import Const
 from graphjit.ops.state import VariableV2, is_snapshot
 from graphjit.session import deadlines
-from graphjit.session.config import ConfigProto
 from graphjit.session.plan import Plan
-
-_ANY_DEVICE = ConfigProto(allow_soft_placement=True)
 
 
 class Function:
@@ -116,7 +113,7 @@ class Call:
     """Computes `outputs` from values for `inputs`, in the session that `shared` belongs to."""
 
     def __init__(self, shared: Any, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
-        self._plan, self._store = Plan(outputs, inputs, _ANY_DEVICE, shared), shared.store
+        self._plan, self._store = Plan(outputs, inputs, shared, on_host=True), shared.store
         self._keys = tuple(range(len(inputs)))
         self._latest: tuple[Any, int] = (None, 0)  # a native step, and the store's moves then
 

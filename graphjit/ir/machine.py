@@ -1,4 +1,4 @@
-"""What the passes and the code generator may know about the CPU."""
+"""What the passes and the code generator may know about the processor."""
 
 from __future__ import annotations
 
@@ -29,6 +29,10 @@ class Machine:
     @property
     def is_arm(self) -> bool:
         return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.triple.startswith("nvptx")
 
     def lanes(self, dtype: DType) -> int:
         """The elements in one vector. Narrow types get no more than float32, which they meet."""

@@ -91,6 +91,10 @@ class Program:
         updates = {old: new(value) for old, value in self.updates.items()}
         return Program(self.inputs, outputs, checks, self.state, updates)
 
+    def updated(self, state: Sequence[T]) -> list[T]:
+        """Of values for its state, those that it changes."""
+        return [x for node, x in zip(self.state, state, strict=True) if node in self.updates]
+
     def nodes(self) -> list[Node]:
         """Every node that the program needs, each after its inputs."""
         return walk([*self.checks, *self.outputs, *self.updates.values()])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from graphjit.ir import Program
+from graphjit.ir.loops import Kernel
 from graphjit.ir.machine import Machine
 from graphjit.passes.blocking import BlockWriter
 from graphjit.passes.legalise import legalise
@@ -25,6 +26,10 @@ class Plan:
     @property
     def chains(self) -> list[Chain]:
         return [task for task in self.tasks if isinstance(task, Chain)]
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for chain in self.chains for kernel in chain.kernels]
 
 
 def optimise(program: Program) -> Program:

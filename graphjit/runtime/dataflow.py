@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphjit.ir.loops import Buffer, Role
+from graphjit.runtime.compiled import OnDevice
 from graphjit.runtime.explanation import ops_of
 from graphjit.runtime.records import KernelRecord
-from graphjit.runtime.tasks import LoadedPlan
 
 
 def describe_kernels(
-    loaded: LoadedPlan, names: Mapping[Role, Sequence[str]]
+    executable: OnDevice, names: Mapping[Role, Sequence[str]]
 ) -> Iterator[KernelRecord]:
     """`names` has those of the program's inputs, state and outputs."""
 
@@ -21,13 +21,13 @@ def describe_kernels(
         return sorted({names[role][each.position] for each in storages if each.role == role})
 
     writers: dict[Buffer, set[int]] = defaultdict(set)
-    chains = enumerate(loaded.plan.chains)
+    chains = enumerate(executable.plan.chains)
     kernels = [(chain_number, kernel) for chain_number, chain in chains for kernel in chain.kernels]
     for number, (chain_number, kernel) in enumerate(kernels):
         read = {load.buffer for each in kernel.statements for load in each.loads}
         written = {each.target.buffer for each in kernel.statements} - kernel.unstored
         yield {
-            "name": loaded.kernels[kernel][0].name,
+            "name": executable.sources[kernel].name,
             "chain": chain_number,
             "loops": str(list(kernel.leader.shape)),
             "ops": ops_of(kernel),

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from textwrap import wrap
 
 from graphjit import ir
 from graphjit.codegen.host import host_machine
-from graphjit.codegen.source import print_kernel
+from graphjit.codegen.source import Source, print_kernel
 from graphjit.ir.loops import Kernel
-from graphjit.passes.plan import make_plan
+from graphjit.passes.plan import Plan, make_plan
 from graphjit.passes.printer import show_plan
 
 SHOWN_NAME = 16  # characters of a kernel's name in the table
@@ -29,17 +29,20 @@ class KernelSummary:
 class Explanation:
     """The simplified `ir`, the `plan` of loops and memory, and the `source`. Compiles nothing."""
 
-    def __init__(self, program: ir.Program) -> None:
-        plan = make_plan(program, host_machine())
+    def __init__(self, plan: Plan, sources: Mapping[Kernel, Source]) -> None:
         self.ir, self.plan = ir.show(plan.program), show_plan(plan)
-        self.kernels: list[KernelSummary] = []
-        for number, chain in enumerate(plan.chains):
-            for kernel in chain.kernels:
-                source = print_kernel(kernel, host_machine())
-                ops = ops_of(kernel)
-                self.kernels.append(
-                    KernelSummary(number, source.name, kernel.leader.shape, tuple(ops), source.text)
-                )
+        self.kernels = [
+            KernelSummary(
+                number, sources[x].name, x.leader.shape, tuple(ops_of(x)), sources[x].text
+            )
+            for number, chain in enumerate(plan.chains)
+            for x in chain.kernels
+        ]
+
+    @classmethod
+    def on_cpu(cls, program: ir.Program) -> Explanation:
+        plan = make_plan(program, host_machine())
+        return cls(plan, {kernel: print_kernel(kernel, host_machine()) for kernel in plan.kernels})
 
     @property
     def source(self) -> str:

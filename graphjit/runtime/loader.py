@@ -76,6 +76,14 @@ def key_of(name: str) -> str:
     return hashlib.sha256(_toolchain() + name.encode()).hexdigest()[:40]
 
 
+def numba_version(package: str = "numba") -> str:
+    """From the name of its metadata: `importlib.metadata` would double the time of a warm start."""
+    spec = importlib.util.find_spec(package)
+    assert spec is not None and spec.origin is not None
+    found = Path(spec.origin).parent.parent.glob(f"{package}-*-info")
+    return next((path.stem.split("-")[1] for path in found), "unknown")
+
+
 def _load(name: str, compile_it: Callable[[], bytes]) -> int:
     with _lock:
         if name not in _addresses and not _load_from_disk(name):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ctypes
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from graphjit import ir
+from graphjit.codegen.source import Source
 from graphjit.ir.functions import CONVERSIONS
 from graphjit.ir.loops import Apply, Buffer, Kernel, Statement, subexpressions
 from graphjit.runtime.arrays import allocate
@@ -20,6 +21,7 @@ from graphjit.runtime.loader import load_extra
 from graphjit.runtime.tasks import Detour, LoadedPlan
 
 TICKS, ROWS = range(2)  # the words of a counter
+PlacesOf = Callable[[Iterable[str]], list[str]]  # the user's lines behind the ops of these names
 
 
 @dataclass
@@ -34,6 +36,13 @@ class KernelTimes:
     runs: int = 0
     flops: int = 0
     bytes: int = 0
+
+    def add(self, runs: int, seconds: float, flops: int, moved: int) -> None:
+        """The operations and the bytes are those of one run."""
+        self.seconds += seconds
+        self.runs += runs
+        self.flops += runs * flops
+        self.bytes += runs * moved
 
 
 class Profile:
@@ -54,14 +63,13 @@ class Profile:
     def seconds(self) -> float:
         return time.perf_counter() - self._began[0]
 
-    def detour(self, loaded: LoadedPlan, places_of: Callable[[Iterable[str]], list[str]]) -> Detour:
+    def detour(self, loaded: LoadedPlan, places_of: PlacesOf) -> Detour:
         """Sends each call of a plan's kernels through the stopwatch."""
 
         def detour(kernel: Kernel, blocks: Blocks, sizes: ir.Sizes) -> tuple[int, list[int]]:
             source, function = loaded.kernels[kernel]
-            key = source.name, tuple(places_of(kernel_ops := ops_of(kernel)))
-            times = self._kernels.setdefault(key, KernelTimes(*key))
-            times.ops |= dict.fromkeys(kernel_ops)
+            times = self._times_of(kernel, source, places_of)
+            key = times.name, times.places
             times.threads = max(times.threads, blocks.threads)
             work = (0, 0) if kernel.repeats_while else work_of(kernel, sizes)  # trips are unknown
             fresh = allocate((2,), np.int64)  # in a cache line of its own
@@ -71,15 +79,29 @@ class Profile:
 
         return detour
 
+    def stopwatch(
+        self, sources: Mapping[Kernel, Source], places_of: PlacesOf
+    ) -> Callable[[Kernel, ir.Sizes, float], None]:
+        """For a GPU, which times its kernels itself."""
+
+        def add_run(kernel: Kernel, sizes: ir.Sizes, seconds: float) -> None:
+            times = self._times_of(kernel, sources[kernel], places_of)
+            times.add(1, seconds, *((0, 0) if kernel.repeats_while else work_of(kernel, sizes)))
+
+        return add_run
+
+    def _times_of(self, kernel: Kernel, source: Source, places_of: PlacesOf) -> KernelTimes:
+        key = source.name, tuple(places_of(kernel_ops := ops_of(kernel)))
+        times = self._kernels.setdefault(key, KernelTimes(*key))
+        times.ops |= dict.fromkeys(kernel_ops)
+        return times
+
     def finish(self) -> list[KernelTimes]:
         """The kernels that ran, the slowest first. Call it once."""
         tick = self.seconds / (self._read_ticks() - self._began[1])
         for (key, rows, flops, moved), counter in list(self._counters.items()):
-            times, runs = self._kernels[key], int(counter[ROWS]) // max(rows, 1)
-            times.seconds += int(counter[TICKS]) * tick
-            times.runs += runs
-            times.flops += runs * flops
-            times.bytes += runs * moved
+            runs = int(counter[ROWS]) // max(rows, 1)
+            self._kernels[key].add(runs, int(counter[TICKS]) * tick, flops, moved)
         ran = (times for times in self._kernels.values() if times.runs)
         return sorted(ran, key=lambda times: -times.seconds)
 

@@ -22,7 +22,7 @@ from graphjit.runtime.loader import load_extra
 from graphjit.runtime.resources import Resources
 
 if TYPE_CHECKING:
-    from graphjit.runtime.executable import Executable
+    from graphjit.runtime.compiled import Compiled
 
 _SECONDS_INTERPRETED = 0.2  # of a loop, after which it is worth compiling
 
@@ -32,7 +32,7 @@ class CheckFailed(Exception):
 
 
 def raise_failure(
-    executable: Executable,
+    executable: Compiled,
     inputs: Sequence[ir.Array],
     state: Sequence[ir.Array],
     sizes: ir.Sizes,
@@ -44,11 +44,13 @@ def raise_failure(
 
     @cache
     def limited_step(body: ir.Program) -> Step:
+        from graphjit.runtime.executable import Executable  # which imports this module
+
         program = _limited(_with_sizes(body, sizes))
         feeds = tuple(Feed(n, np.array) for n in range(len(program.inputs)))
         signature = Signature(feeds, tuple(range(len(program.outputs))))
         resources = Resources(shared.threads, shared.poll)  # these steps are not the user's runs
-        return type(executable)(program).bind({}, [], signature, resources, explains=False)
+        return Executable(program).bind({}, [], signature, resources, explains=False)
 
     def skip_ahead(body: ir.Program, values: list[Any], operands: Sequence[Any]) -> list[Any]:
         shared.poll()

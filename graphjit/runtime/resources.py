@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 
 from graphjit.ir import Array
 from graphjit.runtime import layout
 from graphjit.runtime.arrays import Recycler
+from graphjit.runtime.residence import Residence
 
 
 class Resources:
@@ -25,6 +26,7 @@ class Resources:
         self.counter = np.zeros(1, np.int64)
         self.arenas: list[Array] = []  # one for each run that has overlapped with others
         self.results = Recycler()
+        self.residence: Residence | None = None  # once a GPU is in use
 
     @property
     def steps_run(self) -> int:
@@ -34,6 +36,14 @@ class Resources:
     def writing(self) -> AbstractContextManager[object]:
         """The lock that a step holds while it updates state. It is not reentrant."""
         return self.lock
+
+    @contextmanager
+    def on_host(self, arrays: Collection[Array], written: Collection[Array] = ()) -> Iterator[None]:
+        """Holds that lock, with these arrays of state up to date."""
+        with self.residence.lock if self.residence else nullcontext(), self.lock:
+            if self.residence:
+                self.residence.bring_to_host([*arrays, *written], written)
+            yield
 
     def new_arena(self, size: int) -> Array:
         """An arena marked as in use. It replaces the idle ones, which were too small."""

@@ -1,13 +1,9 @@
-"""A session's options, and the devices that it has."""
+"""A session's options."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple
-
-from graphjit.graph.devices import DeviceSpec
-from graphjit.graph.tensor import Operation
+from typing import Any, ClassVar
 
 __all__ = [
     "ConfigProto",
@@ -139,26 +135,3 @@ class RunMetadata(_Message):
     """Stays empty: ops are fused, so they have no times of their own. See `Session.explain`."""
 
     _defaults: ClassVar = {"cost_graph": None, "partition_graphs": [], "step_stats": None}
-
-
-class DeviceAttributes(NamedTuple):
-    name: str
-    device_type: str
-
-
-def devices_of(config: ConfigProto) -> list[DeviceAttributes]:
-    """Every CPU device is the whole machine, however many the configuration asks for."""
-    names = (f"device:CPU:{index}" for index in range(config.device_count.get("CPU", 1) or 1))
-    return [DeviceAttributes(f"/job:localhost/replica:0/task:0/{name}", "CPU") for name in names]
-
-
-def check_placement(ops: Iterable[Operation], config: ConfigProto) -> None:
-    if config.allow_soft_placement:
-        return
-    for wanted, op in {op.device: op for op in ops if op.device}.items():
-        devices = [DeviceSpec.from_string(device.name) for device in devices_of(config)]
-        if not any(x.make_merged_spec(DeviceSpec.from_string(wanted)) == x for x in devices):
-            raise op.error(
-                f"Cannot assign a device for operation {op.name}: there is no {wanted}. "
-                "With ConfigProto(allow_soft_placement=True) it runs on the CPU"
-            )

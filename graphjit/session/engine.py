@@ -27,11 +27,13 @@ _SMALL = (400, 1_000_000)  # a hundred such runs take less time than compiling o
 _ONCE = (math.inf, 1_000_000_000)
 
 
-def interpreter_budget(flow: Flow, fed: Sequence[Tensor]) -> Budget:
+def interpreter_budget(flow: Flow, fed: Sequence[Tensor], asks_for_gpu: bool = False) -> Budget:
     writers = [task for task in flow.tasks if task.writes]
     if writers and all(is_initializer(task.op) for task in writers):
         return _ONCE
-    return NOTHING if fed or writers or any(map(_brings_data, flow.tasks)) else _SMALL
+    return (
+        NOTHING if asks_for_gpu or fed or writers or any(map(_brings_data, flow.tasks)) else _SMALL
+    )
 
 
 def _brings_data(task: Task) -> bool:

@@ -11,9 +11,12 @@ from graphjit import ir
 from graphjit.errors import OpError
 from graphjit.graph.shapes import element_count
 from graphjit.graph.tensor import Operation
+from graphjit.ir.devices import CPU
 from graphjit.runtime.explanation import Explanation
+from graphjit.session.compiling import explain_program
 from graphjit.session.engine import holds_text, is_interpreted
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
+from graphjit.session.placement import Placer
 from graphjit.session.plan import Plan
 from graphjit.session.stages import Stage, tensor_of
 from graphjit.session.store import Store
@@ -40,12 +43,13 @@ class RunExplanation:
         )
 
 
-def explain(plan: Plan, arrays: Sequence[ir.Array], store: Store) -> RunExplanation:
-    return RunExplanation(list(_stages(plan, dict(zip(plan.fed, arrays, strict=True)), store)))
+def explain(plan: Plan, arrays: Sequence[ir.Array], store: Store, placer: Placer) -> RunExplanation:
+    values = dict(zip(plan.fed, arrays, strict=True))
+    return RunExplanation(list(_stages(plan, values, store, placer)))
 
 
 def _stages(
-    plan: Plan, values: dict[Any, Any], store: Store
+    plan: Plan, values: dict[Any, Any], store: Store, placer: Placer
 ) -> Iterator[tuple[str, Explanation | None]]:
     """Stand-ins of the right shapes take the place of what earlier stages would give."""
 
@@ -79,8 +83,14 @@ def _stages(
             yield "this and any later stages depend on the values computed so far", None
             return
         values.update(_outputs(stage, lowered))
-        heading = "interpreted" if is_interpreted(lowered.program, plan.budget) else "compiled"
-        yield heading, None if holds_text(lowered.program) else Explanation(lowered.program)
+        program = lowered.program
+        if is_interpreted(program, plan.budget):
+            yield "interpreted", None if holds_text(program) else Explanation.on_cpu(program)
+            continue
+        device_of = placer.place(program, stage.tasks)
+        for device, explanation in explain_program(program, device_of):
+            where = "" if device == CPU and not device_of else f" for {placer.name_of(device)}"
+            yield f"compiled{where}", explanation
 
 
 def _outputs(stage: Stage, lowered: Lowered) -> Iterator[tuple[Any, Any]]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from types import BuiltinFunctionType
 from typing import Any
 
 from graphjit import ir
 from graphjit.errors import ResourceExhaustedError
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.runtime.calling import Step
-from graphjit.session.config import ConfigProto, check_placement
 from graphjit.session.engine import interpreter_budget
 from graphjit.session.feeds import check_shape, converter
 from graphjit.session.runners import (
@@ -32,12 +32,15 @@ class Plan:
         self,
         fetches: Sequence[Tensor | Operation],
         fed: Sequence[Tensor],
-        config: ConfigProto,
         shared: Shared,
+        on_host: bool = False,
     ) -> None:
+        """A plan `on_host` runs on the CPU, whatever devices its ops ask for."""
         flow = flow_of(fetches, set(fed))
-        check_placement((task.op for task in flow.tasks), config)
-        self.budget = budget = interpreter_budget(flow, fed)
+        if shared.placer and on_host:
+            shared.placer.keep_on_host(flow.tasks)
+        is_placed = shared.placer is not None and shared.placer.asks_for_gpu(flow.tasks)
+        self.budget = budget = interpreter_budget(flow, fed, is_placed)
         self.fetches, self.fed = fetches, fed
         self._results, self._shared = flow.results, shared
         only_reads = len(flow.results) == 1 and isinstance(flow.results[0], Version)
@@ -95,7 +98,7 @@ class Plan:
     def native_step(self, keys: tuple[Hashable, ...], arrays: Sequence[ir.Array]) -> Step | None:
         """The one native call that does a whole run on such feeds, if there is one."""
         binding = self._whole and self._whole.binding(arrays, keys, False)
-        return binding.step if binding else None
+        return binding.step if binding and isinstance(binding.step, BuiltinFunctionType) else None
 
     def _run_stages(self, arrays: Sequence[ir.Array], single: bool) -> Any:
         values = dict(zip(self.fed, arrays, strict=True)) if arrays else {}

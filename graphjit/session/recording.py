@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import importlib.util
 import math
 import os
 import sys
 import time
 from collections.abc import Sequence
 from functools import cache, partial
-from pathlib import Path
 
 import llvmlite
 import numpy as np
@@ -22,55 +20,63 @@ import numpy as np
 from graphjit import ir
 from graphjit.codegen.host import host_machine
 from graphjit.graph.tensor import Operation, Tensor
+from graphjit.ir.devices import DeviceOf
 from graphjit.ir.printer import SHOWN_ELEMENTS
 from graphjit.ops.definition import Const
 from graphjit.runtime import disk_cache, records
+from graphjit.runtime.compiled import Compiled, OnDevice
 from graphjit.runtime.dataflow import describe_kernels
-from graphjit.runtime.executable import Executable
-from graphjit.runtime.loader import key_of
+from graphjit.runtime.loader import key_of, numba_version
 from graphjit.runtime.profile import Profile
 from graphjit.session import numerics
+from graphjit.session.compiling import compile_program
 from graphjit.session.lowering import Lowered
 from graphjit.session.patterns import Arrays
 from graphjit.session.places import place_of, places_of
 from graphjit.session.stages import Stage, tensor_of
-from graphjit.session.tasks import LoopTask, Task
+from graphjit.session.tasks import tasks_inside
 
 _STARTED = time.time()
 
 
 def make_executable(
-    lowered: Lowered, stage: Stage, arrays: Arrays, fetches: Sequence[Tensor | Operation]
-) -> Executable:
+    lowered: Lowered,
+    device_of: DeviceOf | None,
+    stage: Stage,
+    arrays: Arrays,
+    fetches: Sequence[Tensor | Operation],
+) -> Compiled:
     """`fetches` are those of the run that the stage is part of, where they are known."""
     began = time.perf_counter()
-    executable = Executable(lowered.program)
-    seconds = time.perf_counter() - began
-    recorder = _Recorder(executable, lowered, stage, arrays, fetches)
-    recorder.record(seconds)
-    if profile := Profile.active:
-        profile.compile_seconds += seconds
-        ops = {op.name: op for op in recorder.ops}
-        executable.detour = profile.detour(executable.loaded, partial(places_of, ops))
+    executable = compile_program(lowered.program, device_of)
+    seconds = (time.perf_counter() - began) / len(executable.parts)
+    for number, part in enumerate(executable.parts, 1):
+        recorder = _Recorder(part, lowered, stage, arrays, fetches)
+        if part is not executable:
+            recorder.outputs.append(f"part {number}")
+        recorder.record(seconds)
+        if profile := Profile.active:
+            profile.compile_seconds += seconds
+            part.report_to(profile, partial(places_of, {op.name: op for op in recorder.ops}))
     return executable
 
 
 class _Recorder:
     def __init__(
         self,
-        executable: Executable,
+        executable: OnDevice,
         lowered: Lowered,
         stage: Stage,
         arrays: Arrays,
         fetches: Sequence[Tensor | Operation],
     ) -> None:
         self.executable, self.lowered, self.stage = executable, lowered, stage
-        self.ops = [task.op for task in ir.postorder(stage.tasks, _tasks_inside)]
+        self.ops = [task.op for task in ir.postorder(stage.tasks, tasks_inside)]
         self.outputs = [tensor_of(x).name for x in stage.outputs if x is not None]
-        self.fetches = [x.name for x in fetches] or self.outputs
+        self.fetches = [x.name for x in fetches] or list(self.outputs)
         given = zip(stage.inputs, arrays, lowered.patterns, strict=True)
         self.feeds = [(tensor_of(x).name, a, p) for x, a, p in given if a is not None and p]
-        self.sources = {each.name: each.text for each, _ in executable.loaded.kernels.values()}
+        self.sources = {each.name: each.text for each in executable.sources.values()}
         self.script = getattr(sys.modules.get("__main__"), "__file__", None) or "<interactive>"
         state = [(node.shape, node.dtype.char) for node in lowered.program.state]
         self.graph = _digest((list(map(_identity, self.ops)), state))
@@ -105,9 +111,9 @@ class _Recorder:
                 if pattern.elements or pattern.exactly is not None
             },
             "outputs": self.outputs,
-            "device": "CPU",
+            "device": self.executable.device_name,
             "ops": len(self.ops),
-            "kernels": len(self.executable.loaded.kernels),
+            "kernels": len(self.executable.sources),
             "kernels_compiled": self.executable.kernels_compiled,
             "compile_seconds": round(seconds, 4),
             "code_bytes": sum(map(_size_on_disk, self.sources)),
@@ -119,13 +125,15 @@ class _Recorder:
         }
 
     def _details(self) -> records.Details:
-        lowered, loaded = self.lowered, self.executable.loaded
+        lowered, executable = self.lowered, self.executable
         fetched = zip(self.stage.outputs, lowered.results, strict=True)
         outputs = [tensor_of(x).name for x, index in fetched if x is not None and index is not None]
         outputs += [variable.name for variable in lowered.replaced]
         feeds = [name for name, _, _ in self.feeds]
-        state = [node.params["name"] for node in lowered.program.state]
-        kernels = [*describe_kernels(loaded, {"input": feeds, "state": state, "output": outputs})]
+        state = [node.params["name"] for node in executable.program.state]
+        kernels = [
+            *describe_kernels(executable, {"input": feeds, "state": state, "output": outputs})
+        ]
         order = {op.name: op.number for op in self.ops}
         for kernel in kernels:
             kernel["ops"].sort(key=lambda name: order.get(name, math.inf))
@@ -133,12 +141,8 @@ class _Recorder:
             "ops": list(map(_describe, self.ops)),
             "kernels": kernels,
             "sources": self.sources,
-            "ir": ir.show(loaded.plan.program),
+            "ir": ir.show(executable.plan.program),
         }
-
-
-def _tasks_inside(task: Task) -> list[Task]:
-    return task.test.tasks + task.step.tasks if isinstance(task, LoopTask) else []
 
 
 def _identity(op: Operation) -> object:
@@ -194,20 +198,12 @@ def _size_on_disk(kernel_name: str) -> int:
     return 0
 
 
-def _numba_version() -> str:
-    """From the name of its metadata: `importlib.metadata` would double the time of a warm start."""
-    spec = importlib.util.find_spec("numba")
-    assert spec is not None and spec.origin is not None
-    found = Path(spec.origin).parent.parent.glob("numba-*-info")
-    return next((path.stem.split("-")[1] for path in found), "unknown")
-
-
 @cache
 def _toolchain() -> dict[str, str]:
     """From the particular to the general: the last changes with any of the others."""
     machine = host_machine()
     return {
-        "Numba": _numba_version(),
+        "Numba": numba_version(),
         "llvmlite": llvmlite.__version__,
         "The CPU": machine.cpu,
         "The set of CPU features": _digest(machine.features)[:8],

@@ -14,8 +14,10 @@ import numpy as np
 from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.tensor import Branch, Tensor
+from graphjit.ir.devices import DeviceOf
 from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
+from graphjit.runtime.residence import Residence
 from graphjit.runtime.resources import Resources
 from graphjit.session import deadlines, numerics
 from graphjit.session.caches import Lru
@@ -24,12 +26,13 @@ from graphjit.session.feeds import converter
 from graphjit.session.garbage import rarely_collected
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
 from graphjit.session.patterns import Arrays, contents
+from graphjit.session.placement import Placer
 from graphjit.session.stages import Stage, is_constant, tensor_of
 from graphjit.session.store import Store
 from graphjit.session.tasks import Value
 
 if TYPE_CHECKING:
-    from graphjit.runtime.executable import Executable
+    from graphjit.runtime.compiled import Compiled
 
 _PROGRAMS_A_STAGE = 32
 _STEPS_A_STAGE = 16
@@ -43,6 +46,7 @@ class Shared:
 
     store: Store
     resources: Resources
+    placer: Placer | None = None  # without one, everything runs on the CPU
     lock: threading.RLock = field(default_factory=threading.RLock)  # over the caches
     programs_made: int = 0
     planned_runs: int = 0
@@ -60,6 +64,16 @@ class Shared:
             self.on_close.pop()()
         self.store.arrays.clear()
         self.store.hosts.clear()
+        if self.resources.residence:
+            self.resources.residence.clear()
+
+    def place(self, program: ir.Program, stage: Stage) -> DeviceOf | None:
+        """The first use of a GPU makes every step that is bound from then on look for its state."""
+        device_of = self.placer.place(program, stage.tasks) if self.placer else None
+        if device_of and not self.resources.residence:
+            self.resources.residence = Residence()
+            self.store.note_move()
+        return device_of
 
 
 @dataclass(frozen=True)
@@ -80,7 +94,7 @@ class ProgramRunner:
         self.stage, self._budget, self._shared = stage, budget, shared
         self._fetches = fetches  # for the records of its executables
         self.parts: tuple[Any, ...] | None = None  # once it has been split
-        self.programs: Lru[int, tuple[Lowered, Executable | None]] = Lru(_PROGRAMS_A_STAGE)
+        self.programs: Lru[int, tuple[Lowered, Compiled | None]] = Lru(_PROGRAMS_A_STAGE)
         self._bindings: Lru[Hashable, Binding] = Lru(_STEPS_A_STAGE)
         self._specialised: set[Value] = set()
         self._pinned: list[int] = []  # the positions of the specialised inputs
@@ -114,15 +128,16 @@ class ProgramRunner:
         if found is not None and self._moves == self._shared.store.moves:
             return found
         with deadlines.paused(), self._shared.lock, rarely_collected():
-            if self._moves != self._shared.store.moves:
-                self._bindings.clear()
-                self._moves = self._shared.store.moves
             try:
-                binding = self._bind(*self._program_for(arrays), arrays, keys, single)
+                program = self._program_for(arrays)
             except SplitNeeded as need:
                 options = self._budget, self._shared, self._fetches
                 self.parts = self.parts or tuple(runner_for(x, *options) for x in need.stages)
                 return None
+            if self._moves != self._shared.store.moves:
+                self._bindings.clear()
+                self._moves = self._shared.store.moves
+            binding = self._bind(*program, arrays, keys, single)
             return self._bindings.keep(self._key(arrays, keys, single), binding)
 
     def _key(self, arrays: Any, keys: Hashable, single: bool) -> Hashable:
@@ -130,7 +145,7 @@ class ProgramRunner:
         pinned = [arrays[i] is None or contents(arrays[i]) for i in self._pinned]
         return (keys, single, *shapes, *pinned)
 
-    def _program_for(self, arrays: Arrays) -> tuple[Lowered, Executable | None, ir.Sizes]:
+    def _program_for(self, arrays: Arrays) -> tuple[Lowered, Compiled | None, ir.Sizes]:
         """A program that serves these inputs. It has no executable if it is interpreted."""
         shared = self._shared
         for number, (lowered, executable) in reversed(self.programs.items()):
@@ -142,13 +157,16 @@ class ProgramRunner:
             lowered = lower(self.stage, arrays, self._specialised, shared.store.shape_of)
         finally:
             self._pinned = [i for i, x in enumerate(self.stage.inputs) if x in self._specialised]
-        executable = None
+        executable = device_of = None
         if not is_interpreted(lowered.program, self._budget):
             from graphjit.session.recording import make_executable  # it imports the compiler
 
-            executable = make_executable(lowered, self.stage, arrays, self._fetches)
-            shared.kernels_compiled += executable.kernels_compiled
-            shared.kernels_loaded += executable.kernels_loaded
+            device_of = shared.place(lowered.program, self.stage)
+            executable = make_executable(lowered, device_of, self.stage, arrays, self._fetches)
+            shared.kernels_compiled += sum(part.kernels_compiled for part in executable.parts)
+            shared.kernels_loaded += sum(part.kernels_loaded for part in executable.parts)
+        if shared.placer:
+            shared.placer.log(self.stage.tasks, is_on_host=device_of is None)
         shared.programs_made += 1
         self.programs.keep(shared.programs_made, (lowered, executable))
         return lowered, executable, dict(lowered.guards.sizes)
@@ -156,7 +174,7 @@ class ProgramRunner:
     def _bind(
         self,
         lowered: Lowered,
-        executable: Executable | None,
+        executable: Compiled | None,
         sizes: ir.Sizes,
         arrays: Arrays,
         keys: Sequence[Hashable],
@@ -189,7 +207,7 @@ class ProgramRunner:
             if not lowered.replaced:
                 return outputs
             new_values = map(np.asarray, outputs[kept:])
-            with shared.resources.writing():
+            with shared.resources.on_host((), _stored(shared, lowered.replaced)):
                 shared.store.commit(dict(zip(lowered.replaced, new_values, strict=True)))
             return outputs[0] if single else outputs[:kept]
 
@@ -205,7 +223,8 @@ def _interpret(
     arrays: Arrays,
 ) -> Any:
     program, inputs = lowered.program, [array for array in arrays if array is not None]
-    with shared.resources.writing() if state or lowered.replaced else nullcontext():
+    written = [*program.updated(state), *_stored(shared, lowered.replaced)]
+    with shared.resources.on_host(state, written) if state or lowered.replaced else nullcontext():
         outputs, updates = ir.interpret(program, inputs, state, sizes, _within_deadline)
         results = [None if i is None else owned(outputs[i]) for i in lowered.results]
         if updates or lowered.replaced:
@@ -214,6 +233,10 @@ def _interpret(
             changes.update(zip(reversed(lowered.replaced), reversed(outputs), strict=False))
             shared.store.commit(changes)
     return results[0] if single else results
+
+
+def _stored(shared: Shared, variables: Sequence[Any]) -> list[ir.Array]:
+    return [shared.store.arrays[x] for x in variables if x in shared.store.arrays]
 
 
 def _within_deadline(body: ir.Program, state: list[Any], operands: Sequence[Any]) -> list[Any]:
@@ -235,6 +258,8 @@ class HostRunner:
         self._inputs = [(x, _constant_in(x)) for x in stage.tasks[0].inputs]
         self._context = shared.store.host(op)
         self._context.shared = shared
+        if shared.placer:
+            shared.placer.log(stage.tasks, is_on_host=True)
         self._host: Callable[..., Any] = partial(op.definition.host, **op.attrs)
         is_source = op.definition.stateful and not any(x.dtype.is_floating for x in op.inputs)
         if op.outputs and not is_source:
@@ -315,5 +340,5 @@ def look_up(value: Value, values: Values, shared: Shared) -> ir.Array | None:
         return constant
     if value.variable not in shared.store.arrays:
         raise uninitialized(value.variable)
-    with shared.resources.writing():
+    with shared.resources.on_host(_stored(shared, [value.variable])):
         return shared.store.arrays[value.variable].copy()

@@ -15,9 +15,10 @@ from graphjit.graph.graph import Graph, get_default_graph
 from graphjit.runtime.resources import Resources
 from graphjit.session import deadlines, feeds
 from graphjit.session.caches import Lru, Shortcuts
-from graphjit.session.config import ConfigProto, DeviceAttributes, devices_of, timeout_of
+from graphjit.session.config import ConfigProto, timeout_of
 from graphjit.session.fetches import element_for, is_leaf, leaves_of, rebuilt
 from graphjit.session.growth import GrowthWatch
+from graphjit.session.placement import DeviceAttributes, Placer
 from graphjit.session.plan import Plan
 from graphjit.session.runners import Shared
 from graphjit.session.store import Store
@@ -67,8 +68,9 @@ class Session:
         self._spellings: Lru[tuple[Leaves, Keys], tuple[Plan, Keys]] = Lru(_PLANS)
         self._plans: WeakValueDictionary[Hashable, Plan] = WeakValueDictionary()
         threads = max(self._config.intra_op_parallelism_threads, 0)
+        self._placer = Placer(self._config)
         store = Store(on_move=self._shortcuts.clear)
-        self._shared = Shared(store, Resources(threads, poll=deadlines.check))
+        self._shared = Shared(store, Resources(threads, poll=deadlines.check), self._placer)
         self._spellings_seen = 0
         self._growth = GrowthWatch(self._graph)
 
@@ -144,7 +146,7 @@ class Session:
             plan = self._plans.get((elements, fed))
             if plan is None:
                 self._growth.planning(elements, self._runs())
-                plan = self._plans[elements, fed] = Plan(elements, fed, self._config, self._shared)
+                plan = self._plans[elements, fed] = Plan(elements, fed, self._shared)
             self._spellings_seen += 1
             if self._spellings_seen % (_PLANS // 4) == 0:
                 # A run by a shortcut leaves no trace. Sending it the long way marks it as in use.
@@ -214,18 +216,18 @@ class Session:
 
         feed_dict = feeds.flattened(feed_dict)
         plan, keys = self._plan_for(leaves_of([fetches]), feed_dict)
-        return explain(plan, plan.convert(keys, feed_dict), self._shared.store)
+        return explain(plan, plan.convert(keys, feed_dict), self._shared.store, self._placer)
 
     @contextmanager
     def storage(self) -> Iterator[Store]:
         """The variables' own arrays, which no run changes meanwhile."""
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
-        with self._shared.resources.writing():
+        with self._shared.resources.on_host((), written=list(self._shared.store.arrays.values())):
             yield self._shared.store
 
     def list_devices(self) -> list[DeviceAttributes]:
-        return devices_of(self._config)
+        return self._placer.devices()
 
     def as_default(self) -> AbstractContextManager[Self]:
         return pushed(stacks.sessions, self)

@@ -36,16 +36,17 @@ class Store:
         """Makes `array`, which others may share, the storage of `variable`."""
         if self.arrays.get(variable) is not array:
             self.arrays[variable] = array
-            self._moved()
+            self.note_move()
 
     def restart_ops(self) -> None:
         """Forgets what the ops have kept, such as their places in random streams."""
         for key in [key for key in self.arrays if not isinstance(key, Operation)]:
             del self.arrays[key]
         self.hosts.clear()
-        self._moved()
+        self.note_move()
 
-    def _moved(self) -> None:
+    def note_move(self) -> None:
+        """Steps that were bound before this must be bound again."""
         self.moves += 1
         self._on_move()
 
@@ -69,7 +70,7 @@ class Store:
                 deque(map(operator.setitem, *zip(*writes, strict=True)), 0)
         finally:
             if moved:
-                self._moved()
+                self.note_move()
 
 
 def stored(value: ir.Array) -> ir.Array:

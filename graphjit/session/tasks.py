@@ -85,6 +85,10 @@ class LoopTask(Task):
         return list(dict.fromkeys(x.variable for x in self.test.commits + self.step.commits))
 
 
+def tasks_inside(task: Task) -> list[Task]:
+    return task.test.tasks + task.step.tasks if isinstance(task, LoopTask) else []
+
+
 def flow_of(
     fetches: Sequence[Tensor | Operation], fed: Collection[Tensor], loop: Loop | None = None
 ) -> Flow:

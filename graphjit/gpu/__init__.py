@@ -1,0 +1,1 @@
+"""The GPU back end. Nothing here imports CUDA until a GPU has been found and is needed."""
