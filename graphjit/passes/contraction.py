@@ -101,8 +101,7 @@ def write_contraction(
     rows, columns = plain.tile.rows, plain.tile.columns
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
-    # Rows that are cut into blocks may end anywhere.
-    height = None if row == rows else shape[rows]
+    height = _joined_rows(plain, rows, row)
     tile = Tile(rows, columns, *choose_sizes(height, shape[columns], node.dtype, writer.machine))
     if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, shape, summed)):
         b = pack(writer, b, shape, columns, tile.width, node.origin)
@@ -112,6 +111,17 @@ def write_contraction(
         a = pack(writer, a, shape, summed[-1], None, node.origin)
     product = Apply("multiply", (a, b), node.dtype)
     writer.add_fold(replace(plain, value=product, row=row, tile=tile))
+
+
+def _joined_rows(product: Statement, rows: int, cut: int | None) -> Extent | None:
+    """The rows that run on in memory. None if they are cut into blocks, which may end anywhere."""
+    first, shape = rows, product.shape
+    indices = [access.index for access in (product.target, *product.loads)]
+    while first not in (0, cut) and all(
+        index.steps[first - 1] == index.steps[first] * shape[first] for index in indices
+    ):
+        first -= 1
+    return None if first == cut else ir.size_of(shape[first : rows + 1])
 
 
 def _sums_block_by_block(a: Load, b: Load, shape: ir.Shape, summed: tuple[int, ...]) -> bool:

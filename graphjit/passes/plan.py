@@ -15,6 +15,7 @@ from graphjit.passes.prune import prune_results
 from graphjit.passes.schedule import Chain, Task, schedule
 from graphjit.passes.simplify import simplify
 from graphjit.passes.statements import make_statements
+from graphjit.passes.winograd import shorten_convolutions
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,7 @@ def optimise(program: Program) -> Program:
 
 def make_plan(program: Program, machine: Machine) -> Plan:
     program = optimise(program)
+    if (shortened := shorten_convolutions(program)) is not program:
+        program = simplify(shortened)
     tasks = schedule(make_statements(program, BlockWriter(machine)))
     return Plan(program, tasks, plan_memory(tasks))
