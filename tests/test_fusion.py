@@ -138,6 +138,29 @@ def test_rows_between_kernels_of_a_chain_live_in_scratch():
     assert not memory.arena and list(memory.row_strides.values()) == [64]
 
 
+@pytest.mark.parametrize(("columns", "pitch"), [(256, 272), (203, 208)])
+def test_wide_rows_that_feed_a_product_are_an_odd_number_of_lines_apart(columns, pitch):
+    x = ir.parameter("x", (ir.Guards().symbol(9), columns), "float32")
+    y = ir.apply("abs", x)
+    program = ir.Program((x,), (ir.contract(y, "km", y, "kn", "mn"), ir.reduce("add", y, [1])))
+    executable = Executable(program)
+    assert any(each.target.index.steps == (pitch, 1) for each in statements(executable.plan))
+    value = np.random.default_rng(0).integers(-3, 4, (9, columns)).astype(np.float32)
+    product, sums = run_compiled(executable, [value], [], {"n0": 9})
+    np.testing.assert_array_equal(product, abs(value).T @ abs(value))
+    np.testing.assert_array_equal(sums, abs(value).sum(1))
+
+
+def test_the_gradient_of_a_pooled_relu_keeps_bools_and_computes_no_positions():
+    x = batch(32, 32, 8)
+    y = tf.nn.max_pool(tf.nn.relu(x), 2, 2, "VALID")
+    plan = explain(tf.gradients(tf.square(y - tf.reduce_mean(y)), x), x)
+    assert all(
+        "n0" in repr(kernel.loops) or "parts" in repr(kernel.loops) for kernel in plan.kernels
+    )
+    assert '"bool*"' in plan.source
+
+
 @pytest.mark.parametrize(("backwards", "steps"), [(False, 1), (True, 2)])
 def test_state_is_updated_in_place_unless_it_is_read_elsewhere(backwards, steps):
     v = ir.parameter("v", (100,), "float32")
@@ -164,6 +187,16 @@ def test_hot_loops_are_vector_code(function):
     assembly = compiler.assembly_of(source.text, source.name)
     register = {16: "xmm", 32: "ymm", 64: "zmm"}[host_machine().vector_bytes]
     assert re.search(rf"addps.*%{register}", assembly) and "call" not in assembly
+
+
+@pytest.mark.skipif(not host_machine().has("avx512bw"), reason="reads AVX-512 assembly")
+def test_an_epilogue_takes_no_registers_from_the_tile():
+    x = batch(256)
+    step = tf.train.AdamOptimizer().minimize(tf.reduce_sum(tf.square(x @ weights(256, 256))))
+    (kernel,) = [each for each in explain(step, x).kernels if each.loops[:2] == (256, 256)]
+    blocks = re.split(r"\n\.LBB|\tj\w+\t", compiler.assembly_of(kernel.source, kernel.name))
+    (loop,) = [block for block in blocks if block.count("vfmadd") >= 24]
+    assert not re.search(r"zmm.*\(%rsp\)|\(%rsp\).*zmm", loop)
 
 
 def test_equal_products_cancel_exactly():

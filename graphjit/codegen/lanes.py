@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir as llvm
@@ -249,3 +250,26 @@ def repeat(count: Lanes, start: list[Lanes], body: Callable[..., list[Lanes]]) -
     code.branch(head)
     code.position_at_end(after)
     return values
+
+
+def out_of_line(function: Function) -> Function:
+    """Gives a builtin that returns nothing a function, and so all the registers, to itself."""
+
+    @wraps(function)
+    def call_apart(*arguments: Any) -> None:
+        module, values = builder().module, [x.value for x in arguments if _is_value(x)]
+        signature = llvm.FunctionType(llvm.VoidType(), [value.type for value in values])
+        apart = llvm.Function(module, signature, module.get_unique_name(function.__name__))
+        apart.linkage = "internal"
+        apart.attributes.add("noinline")
+        passed = iter(apart.args)
+        with writing_to(llvm.IRBuilder(apart.append_basic_block()), machine()):
+            function(*(replace(x, value=next(passed)) if _is_value(x) else x for x in arguments))
+            builder().ret_void()
+        builder().call(apart, values)
+
+    return cast(Function, call_apart)
+
+
+def _is_value(argument: object) -> bool:
+    return isinstance(argument, Lanes | Pointer)

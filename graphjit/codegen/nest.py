@@ -39,6 +39,13 @@ class Nest:
         several = typical(leader.shape[leader.tile.columns]) > leader.tile.width
         return several and leader.parts is None and _is_far(operand.buffer)
 
+    def has_far_strips(self, operand: Load) -> bool:
+        """Whether each step of the sum reads a few rows' factors from another distant line."""
+        leader = self.kernel.leader
+        assert leader.tile
+        across = operand.index.steps[leader.tile.rows] == 1
+        return across and leader.parts is None and _is_far(operand.buffer)
+
     @property
     def streams(self) -> list[Load]:
         """The accesses to prefetch: long arithmetic hides them from the CPU's own look-ahead."""

@@ -138,12 +138,14 @@ class KernelPrinter(StatementPrinter):
             if axis == self.leader.row:
                 corner.variables[axis], length = start, f"{length} - {start}"
             loops += [length, size(a.index.steps[axis]), size(b.index.steps[axis])]
-        ahead = "False, 0"
+        prefetches, ahead = "a" if self.nest.has_far_strips(a) else "", "0"
         if self.nest.has_far_panels(b):  # successive tiles take turns at the lines of the next one
             line = CACHE_LINE // b.buffer.dtype.itemsize
             turn = f"top // {tile.height} % {max(1, tile.width // line)} * {line}"
-            ahead = f"True, {size(b.index.steps[tile.columns] * tile.width)} + {turn}"
-        return [corner.address(a), size(a.index.steps[tile.rows]), corner.address(b), ahead, *loops]
+            prefetches += "b"
+            ahead = f"{size(b.index.steps[tile.columns] * tile.width)} + {turn}"
+        starts = corner.address(a), size(a.index.steps[tile.rows]), corner.address(b)
+        return [*starts, f'"{prefetches}"', ahead, *loops]
 
     def _bounds(self, axis: int) -> tuple[str, str]:
         if axis != self.leader.row:
@@ -192,4 +194,3 @@ class KernelPrinter(StatementPrinter):
             if long and statement.fold == "add" and dtype.kind == "f"
             else dtype
         )
-

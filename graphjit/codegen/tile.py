@@ -8,7 +8,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from graphjit.codegen.arithmetic import fma, minimum
-from graphjit.codegen.lanes import Lanes, Pointer, builder, builtin, constant, machine, repeat
+from graphjit.codegen.lanes import (
+    Lanes,
+    Pointer,
+    builder,
+    builtin,
+    constant,
+    machine,
+    out_of_line,
+    repeat,
+)
 from graphjit.codegen.memory import (
     all_lanes,
     first_lanes,
@@ -18,12 +27,14 @@ from graphjit.codegen.memory import (
     read,
     store,
 )
+from graphjit.ir.machine import CACHE_LINE
 
 # So few rows are done one at a time, though that is bound by the latency of the multiply-add.
 FEW_ROWS = 2
 
 
 @builtin
+@out_of_line
 def product_tile(
     tile: Pointer,
     sizes: str,
@@ -32,7 +43,7 @@ def product_tile(
     a: Pointer,
     row_step: Lanes,
     b: Pointer,
-    prefetches: int,
+    prefetches: str,
     ahead: Lanes,
     *loops: Lanes,
 ) -> None:
@@ -41,7 +52,10 @@ def product_tile(
     `sizes` lists the heights and widths that get code of their own, as in "6,2 x 64,16". The first
     are the tile's, and the second serve its edges. A height of 1 is repeated for a few rows.
     `loops` holds three numbers for each summed axis: its extent, and its steps in `a` and `b`.
-    If it `prefetches`, each step also asks for the line that lies `ahead` of its own in `b`.
+    For the operands named in `prefetches`, each step also asks for a line that a later tile needs:
+    the next in `a`, and the one that lies `ahead` of its own in `b`.
+
+    In line, it would share the registers with the epilogue's constants, and spill one of its sums.
     """
     heights, widths = ([int(n) for n in side.split(",")] for side in sizes.split("x"))
     lanes = machine().lanes(tile.dtype)
@@ -62,7 +76,9 @@ def product_tile(
                 return accumulate(following, b + k * b_step, masks, loops[3:], sums)
 
             return repeat(extent, sums, trip)
-        if prefetches:
+        if "a" in prefetches:
+            prefetch_line(starts[0] + CACHE_LINE // a.dtype.itemsize + heights[0], level=2)
+        if "b" in prefetches:
             prefetch_line(b + ahead, level=2)
         vectors = [load(b, n * lanes, mask) for n, mask in enumerate(masks)]
         factors = (read(row, 0).widened(lanes) for row in starts)

@@ -6,6 +6,7 @@ Numba's lock defeats threads, and `multiprocessing` would run the user's script 
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import subprocess
@@ -74,4 +75,5 @@ def serve(job: IO[str], reply: IO[str]) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)  # at its usual pace, the collector keeps walking all of Numba
     serve(sys.stdin, sys.stdout)

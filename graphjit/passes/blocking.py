@@ -9,13 +9,14 @@ from graphjit import ir
 from graphjit.ir import Node, Shape
 from graphjit.ir.extents import strides_of, typical
 from graphjit.ir.loops import Apply, Buffer, Expression, Index, Load, Statement, Tile
-from graphjit.ir.machine import Machine
+from graphjit.ir.machine import CACHE_LINE, Machine
 from graphjit.passes.contraction import write_contraction
 from graphjit.passes.expressions import Location
 from graphjit.passes.rows import choose_row
 from graphjit.passes.writer import Writer
 
 SMALLEST_TRANSPOSED = 8  # below this extent, gathering single elements is as quick
+SHORTEST_SPACED_ROW = 12  # in cache lines
 
 
 class BlockWriter(Writer):
@@ -30,6 +31,14 @@ class BlockWriter(Writer):
 
     def contract(self, node: Node, into: Location, left: Location, right: Location) -> None:
         write_contraction(self, node, into, left, right)
+
+    def matrix(self, node: Node) -> Location:
+        """Rows that are an odd number of lines apart are aligned, and use every cache set."""
+        (rows, columns), line = node.shape, CACHE_LINE // node.dtype.itemsize
+        if not isinstance(columns, int) or columns < SHORTEST_SPACED_ROW * line:
+            return super().matrix(node)
+        pitch = (-(-columns // line) | 1) * line
+        return Location(Buffer(node.dtype, rows * pitch), 0, (pitch, 1))
 
     def fit(self, statement: Statement) -> None:
         shape, target, origins = statement.shape, statement.target, statement.origins

@@ -28,6 +28,7 @@ from graphjit.passes.hoist import hoist_invariants
 from graphjit.passes.in_place import update_in_place
 from graphjit.passes.rewriting import count_readers
 from graphjit.passes.storage import (
+    matrices_with_free_rows,
     nodes_to_store,
     overlapping_axes,
     pieces_stored_in_place,
@@ -65,7 +66,7 @@ class Builder:
         nodes = program.nodes()
         stored = nodes_to_store(program, nodes)
         self._pieces = pieces_stored_in_place(nodes, stored)
-        self._homes: dict[Node, Location] = {}
+        self._homes = {x: writer.matrix(x) for x in matrices_with_free_rows(program, nodes)}
         for node in nodes:
             if node.primitive is prim.view and node.inputs[0] in self.locations:
                 self.locations[node] = self.locations[node.inputs[0]].viewed(**node.params)
@@ -154,7 +155,7 @@ class Builder:
         return into
 
     def _contract(self, node: Node) -> Location:
-        into = _fresh(node)
+        into = self._home(node)
         self.writer.contract(node, into, *(self.locations[x] for x in node.inputs))
         return into
 

@@ -7,11 +7,13 @@ from enum import IntEnum
 from graphjit import ir
 from graphjit.ir import Node, Program
 from graphjit.ir import primitives as prim
+from graphjit.ir.extents import typical
 from graphjit.passes.rewriting import count_readers
 
 # Numba's time grows faster than a function's length, so expressions are cut at this many terms.
 LARGEST_EXPRESSION = 24
 DEEPEST_NESTING = 4  # of concatenations that share one buffer
+LARGE_MASK = 1 << 19  # in elements
 INLINABLE = (prim.elementwise, prim.gather, prim.view, prim.pad, prim.iota, prim.extent)
 
 
@@ -57,6 +59,15 @@ def pieces_stored_in_place(nodes: list[Node], stored: set[Node]) -> dict[Node, t
     return pieces
 
 
+def matrices_with_free_rows(program: Program, nodes: list[Node]) -> set[Node]:
+    """The computed matrices that a contraction reads, and that nothing needs without gaps."""
+    factors = {x for node in nodes if node.primitive is prim.contract for x in node.inputs}
+    strided = (prim.contract, prim.elementwise, prim.reduce)
+    dense = {x for node in nodes if node.primitive not in strided for x in node.inputs}
+    free = factors - dense - {*program.outputs, *program.updates.values()}
+    return {x for x in free if x.rank == 2 and x.primitive in (prim.contract, prim.elementwise)}
+
+
 def without_unit_axes(node: Node) -> Node:
     """The input of a view that only adds or drops axes of extent 1; otherwise the node itself."""
     if node.primitive is not prim.view:
@@ -87,6 +98,8 @@ def _demands(program: Program, nodes: list[Node]) -> dict[Node, Demand]:
 
 def _demand_on_input(node: Node, position: int, own: Demand) -> Demand:
     match node.primitive:
+        case prim.elementwise if _is_large_mask(node):
+            return Demand.OFTEN
         case prim.view:
             return max(own, Demand.OFTEN if _repeats(node) else Demand.ONCE)
         case prim.pad if position == 0:
@@ -103,6 +116,12 @@ def _demand_on_input(node: Node, position: int, own: Demand) -> Demand:
         case prim.gather | prim.contract | prim.reshape | prim.cond:
             return Demand.IN_MEMORY
     return Demand.ONCE
+
+
+def _is_large_mask(node: Node) -> bool:
+    """A relu's slope is kept as bools, which lets the floats behind it stay in cache and go."""
+    from_bools = node.params["function"] == "cast" and node.inputs[0].dtype == bool
+    return from_bools and typical(node.size) >= LARGE_MASK
 
 
 def _is_filled(node: Node) -> bool:

@@ -30,6 +30,10 @@ class Writer(ABC):
     @abstractmethod
     def contract(self, node: Node, into: Location, left: Location, right: Location) -> None: ...
 
+    def matrix(self, node: Node) -> Location:
+        """A place for a matrix that a contraction reads. Its rows need not lie end to end."""
+        return Location.filling(Buffer(node.dtype, node.size), node.shape)
+
     def fit(self, statement: Statement) -> None:
         """Adds the statement, or others that do the same."""
         self.add(statement)

@@ -101,7 +101,7 @@ def _winners(windows: Windows, x: ir.Node) -> ir.Node:
     highest = _first(windows, ir.apply("equal", windows.at_every_tap(top), taps))
     # TensorFlow takes the first tap that is not padding, and then any that is greater. So that one
     # stays if it is NaN, or if nothing is above the padding.
-    opening = _first(windows, _inside(windows, x, bool))
+    opening = _first(windows, _inside(windows, x, bool)) if windows.is_padded else 0
     stays = ir.apply("or", _is_nan(windows.openings(x)), ir.apply("equal", top, _lowest(x)))
     return _only(windows, ir.apply("select", stays, opening, highest))
 
