@@ -39,3 +39,18 @@ def keras_regularizers_and_floatx(tf):
         tf.Session().run([penalty(x) for penalty in penalties], {x: data(3)}),
         [backend.floatx(), attempt(backend.set_floatx, "int32"), attempt(kinds.l1, np.inf)],
     ]
+
+
+def attention_over_the_edges_of_a_large_graph(tf):
+    nodes = 1_000_000
+    edges, scores = tf.sparse_placeholder(tf.float32), tf.placeholder(tf.float32, [None, 1])
+    logits = tf.sparse_add(edges * scores, edges / tf.transpose(scores))
+    values = [tf.sparse_softmax(logits).values, (edges * scores[:, 0]).values]
+    (gradient,) = tf.gradients((edges * scores).values, scores)
+    pairs = [[0, 1], [0, nodes - 1], [2, 0], [2, 2]]
+    feeds = {edges: (pairs, data(4), (nodes, nodes)), scores: 2 + data(nodes, 1)}
+    sess = tf.Session()
+    return [
+        sess.run([values, gradient[:3]], feeds),
+        attempt(sess.run, values[1], {**feeds, scores: data(3, 1)}),
+    ]

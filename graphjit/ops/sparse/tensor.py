@@ -99,7 +99,12 @@ class SparseTensor(CompositeTensor):
         other = convert_to_tensor(dense, self.dtype)
         if other.rank == 0:
             return other
-        return array.gather_nd(array.broadcast_to(other, self.dense_shape), self.indices)
+        # Only the shape of the broadcast is used: a graph's whole matrix may not fit in memory.
+        whole = array.shape(array.broadcast_to(other, self.dense_shape), out_type=dtypes.int64)
+        own = array.shape(other, out_type=dtypes.int64)
+        sizes = array.concat([array.ones_like(whole[array.size(own) :]), own], 0)
+        repeats = math.maximum(whole // math.maximum(sizes, 1), 1)
+        return array.gather_nd(array.reshape(other, sizes), self.indices // repeats)
 
     def __mul__(self, dense: Any) -> SparseTensor:
         return self.with_values(self.values * self._beside(dense))
