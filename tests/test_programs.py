@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import graphjit as tf
+from graphjit.session import lowering
 
 
 def test_making_a_program_does_not_walk_the_heap():
@@ -28,3 +29,20 @@ def test_a_failed_run_restores_the_collector():
     with pytest.raises(tf.errors.InvalidArgumentError):
         tf.Session().run(tf.matmul(x, x), {x: np.ones((2, 3))})
     assert gc.get_threshold() == thresholds
+
+
+def test_shapes_from_an_earlier_stage_cost_few_attempts_at_lowering(monkeypatch):
+    x = tf.placeholder(tf.int32, [None])
+    sizes = tf.py_func(
+        lambda x: [np.int32([min(n + 1, len(x))]) for n in range(20)], [x], [tf.int32] * 20
+    )
+    ranges = [tf.fill(size, n) for n, size in enumerate(sizes)]
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    attempts, finish = [], lowering._Lowering.finish
+    monkeypatch.setattr(lowering._Lowering, "finish", lambda it: attempts.append(1) or finish(it))
+    sess = tf.Session()
+    for length in (30, 7):
+        attempts.clear()
+        results = sess.run(ranges, {x: np.arange(length)})
+        assert [each.tolist() for each in results] == [[n] * min(n + 1, length) for n in range(20)]
+        assert len(attempts) < 10

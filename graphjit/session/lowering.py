@@ -84,6 +84,8 @@ class _Lowering:
     ) -> None:
         self.stage, self.shape_of, self.guards = stage, shape_of, symbols.guards
         self.attempt, self.effects = Attempt(specialised), Effects()
+        self.symbols, self.arrays = symbols, dict(zip(stage.inputs, arrays, strict=True))
+        self.is_scouting = False  # it must be made again, but goes on to find what else is needed
         self.patterns: list[Pattern | None] = []
         self.state: dict[ir.Node, tuple[Hashable, Callable[[], Any] | None]] = {}
         self.variables: dict[Operation, ir.Node | None] = {}
@@ -106,6 +108,8 @@ class _Lowering:
     def finish(self) -> Lowered:
         for task in self.stage.tasks:
             self._lower_task(task)
+        if self.is_scouting:
+            raise Again
         if collective := checked_collective(self.effects.checks):
             op = next(task.op for task in self.stage.tasks if task.op.name == collective.origin)
             raise SplitNeeded(split(self.stage, op.outputs))
@@ -175,6 +179,10 @@ class _Lowering:
         try:
             self.frame.lower(task)
         except (OpError, ValueNeeded, NotNative) as obstacle:
+            if isinstance(obstacle, ValueNeeded) and self._scout_past(task, obstacle.node):
+                return self._lower_task(task)
+            if self.is_scouting:
+                raise Again from None
             if isinstance(task, LoopTask):
                 self._set_apart(task, obstacle)
             if self.frame.condition(task.op.branch) is not True:  # it matters only if that holds
@@ -182,6 +190,28 @@ class _Lowering:
             if not isinstance(obstacle, ValueNeeded):
                 raise
             self._obtain(self._inputs_behind(obstacle.node, task))
+
+    def _scout_past(self, task: Task, needed: ir.Node) -> bool:
+        """Specialises on the integer inputs behind `needed`, if there is nothing else behind it.
+
+        Earlier stages may hand on hundreds of shapes. A new attempt for each takes quadratic time.
+        """
+        frame, specialised = self.frame, self.attempt.specialised
+        if isinstance(task, LoopTask) or task.op.branch is not None:
+            return False
+        inputs = self._inputs_behind(needed, task)
+        suit = (
+            x in frame.given and x not in specialised and dtype_of(x).is_integer for x in inputs
+        )
+        if not inputs or not all(suit):
+            return False
+        for x in inputs:
+            array, parameter = self.arrays[x], frame.values[x]
+            assert array is not None and parameter is not None
+            frame.values[x] = self.symbols.pattern(array, sizes_of(x), True).value(parameter)
+        specialised.update(inputs)
+        self.is_scouting = True
+        return True
 
     def _set_apart(self, loop: LoopTask, obstacle: Exception) -> NoReturn:
         """An error in a loop's body counts only if a trip reaches it, which running will tell."""
