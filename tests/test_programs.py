@@ -46,3 +46,31 @@ def test_shapes_from_an_earlier_stage_cost_few_attempts_at_lowering(monkeypatch)
         results = sess.run(ranges, {x: np.arange(length)})
         assert [each.tolist() for each in results] == [[n] * min(n + 1, length) for n in range(20)]
         assert len(attempts) < 10
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+@pytest.mark.parametrize("clips_first", [False, True])
+def test_clipping_weights_in_the_run_that_trains_them_keeps_the_step(use_resource, clips_first):
+    weights = [tf.Variable([0.0, 0.0], use_resource=use_resource) for _ in range(2)]
+    x = tf.placeholder(tf.float32, [2])
+    loss = tf.reduce_sum(x * tf.add_n(weights))
+
+    def clip():
+        return [w.assign(tf.clip_by_value(w, -1, 1)) for w in weights]
+
+    early = clip() if clips_first else None
+    train = tf.train.GradientDescentOptimizer(1.0).minimize(loss)
+    fetches, sess = [loss, train, early or clip()], tf.Session()
+    sess.run(tf.global_variables_initializer())
+    losses = [sess.run(fetches, {x: [0.25, -2.0]})[0] for _ in range(3)]
+    last = 3.0 if clips_first else 1.0
+    assert losses[0] == 0
+    assert [w.tolist() for w in sess.run(weights)] == [[-0.75, last]] * 2
+
+
+def test_an_assign_of_a_value_made_before_the_update_sees_the_old_variable():
+    w = tf.Variable(1.0)
+    doubled, sess = w * 2, tf.Session()
+    sess.run(w.initializer)
+    sess.run([w.assign_add(10.0), w.assign(doubled)])
+    assert sess.run(w) == 2

@@ -16,6 +16,7 @@ from graphjit.ops.basic import Placeholder, PlaceholderWithDefault
 from graphjit.ops.definition import Const
 from graphjit.ops.loops import Carried, Count, Loop, Part, Stacked, Summed, While, variable_read_by
 from graphjit.ops.state import VariableV2, is_snapshot, variable_behind
+from graphjit.session.corrections import order_corrections
 
 
 @dataclass(eq=False, slots=True)
@@ -94,6 +95,7 @@ def flow_of(
 ) -> Flow:
     """With `loop`, the fetches are in its body, and `fed` is what the body is given."""
     needs, builder = _Needs(fetches, fed, loop), _Builder(fed)
+    order_corrections(needs.sources)
     for op, sources in reversed(needs.sources.items()):
         if not (op.definition is VariableV2 or is_snapshot(op)):
             builder.add(needs.loops.get(op) or Task(op, [*op.inputs], op.outputs, [], []), sources)
