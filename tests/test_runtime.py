@@ -18,6 +18,7 @@ from graphjit.codegen.host import host_machine
 from graphjit.codegen.workers import compile_kernels
 from graphjit.runtime import disk_cache
 from graphjit.runtime.arrays import allocate
+from graphjit.runtime.blocks import ONE, Demands, cut
 from graphjit.runtime.calling import Feed, Signature
 from graphjit.runtime.executable import Executable
 from graphjit.runtime.resources import Resources
@@ -129,6 +130,17 @@ def test_results_have_the_same_bits_for_any_number_of_threads():
     for rows in (37, 3000, 20_011):
         one, *others = (script["train"](threads, rows)[1:] for threads in (1, 2, 3, 7))
         assert all(other == one for other in others)
+
+
+@pytest.mark.parametrize("rows", [2, 43, 59, 707, 1449, 100_003])
+@pytest.mark.parametrize("partial", [0, 1000])
+def test_blocks_cover_the_rows_and_two_threads_get_halves(rows, partial):
+    blocks = cut(Demands(rows, rows << 22, 12 << 20, 500_000, partial), {}, 2)
+    grains = [chunk * blocks.chunk // ONE for chunk in range(blocks.chunks + 1)]
+    edges = np.array([grain * blocks.grain // ONE for grain in grains])
+    assert (grains[-1], edges[-1]) == (blocks.grains, rows)
+    assert 0 < np.diff(edges).min() <= np.diff(edges).max() <= blocks.longest_chunk
+    assert abs(edges[blocks.chunks // 2] - rows / 2) <= max(1, rows / 16 * (blocks.grains % 2))
 
 
 def test_a_child_forked_after_a_run_has_threads_of_its_own(warm):

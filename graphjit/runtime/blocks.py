@@ -14,6 +14,7 @@ from graphjit.ir import Extent, Sizes
 from graphjit.ir.loops import TRIPS_IN_A_CALL, Buffer, Statement
 from graphjit.passes.memory import MemoryPlan
 from graphjit.passes.schedule import Chain
+from graphjit.runtime.layout import FRACTION_BITS
 
 # Work is counted in instructions on one element: about 100,000 of them take a microsecond.
 WORK_FOR_A_THREAD = 300_000
@@ -21,7 +22,8 @@ CACHE_BYTES = 256 << 10  # what a chunk may touch and still stay in a core's own
 MOST_GRAINS_FOR_THREADS = 16
 MOST_GRAINS = LONGEST_GRAIN = 4096  # together they keep float32 sums short
 JOINING_COST = 64  # for an element of a partial result: eight times what it takes to write and read
-VECTOR_ROWS = 32
+VECTOR_ROWS, HEAVY_ROW = 32, 1 << 16  # vectors may run across rows of less work than that
+ONE = 1 << FRACTION_BITS
 
 
 class Demands(NamedTuple):
@@ -37,18 +39,23 @@ class Demands(NamedTuple):
 @dataclass(frozen=True)
 class Blocks:
     rows: int
-    grain: int  # in rows
+    grain: int  # in rows, and like `chunk` with a fraction, so that threads get equal shares
     chunk: int  # in grains
     threads: int
     work: int
 
     @property
     def grains(self) -> int:
-        return _ceiling(self.rows, self.grain)
+        return _ceiling(self.rows * ONE, self.grain)
 
     @property
     def chunks(self) -> int:
-        return _ceiling(self.grains, self.chunk)
+        return _ceiling(self.grains * ONE, self.chunk)
+
+    @property
+    def longest_chunk(self) -> int:
+        """In rows."""
+        return min(self.rows, _ceiling(_ceiling(self.chunk, ONE) * self.grain, ONE))
 
 
 def demands_of(chain: Chain, memory: MemoryPlan) -> Demands:
@@ -96,11 +103,15 @@ def cut(demands: Demands, sizes: Sizes, threads: int) -> Blocks:
         affordable = min(wanted, max(1, work // (partial * JOINING_COST)))
         power_of_two = 1 << (affordable.bit_length() - 1)  # so that threads get equal shares
         grains = max(power_of_two, min(for_threads, 2), _ceiling(rows, LONGEST_GRAIN))
-    grain = max(1, _ceiling(rows, min(grains, MOST_GRAINS)))
-    if grain >= 8 * VECTOR_ROWS:
-        grain += -grain % VECTOR_ROWS
-    chunk = max(1, _ceiling(_ceiling(rows, grain), chunks))
-    return Blocks(rows, grain, chunk, min(threads, _ceiling(rows, grain * chunk)), work)
+    grain = _share(rows, min(grains, MOST_GRAINS))
+    if grain >= 8 * VECTOR_ROWS * ONE and work < rows * HEAVY_ROW:
+        grain += -grain % (VECTOR_ROWS * ONE)
+    grains = _ceiling(rows * ONE, grain)
+    return Blocks(rows, grain, _share(grains, chunks), min(threads, grains), work)
+
+
+def _share(whole: int, parts: int) -> int:
+    return max(ONE, _ceiling(whole * ONE, parts))
 
 
 def _ceiling(dividend: int, divisor: int) -> int:

@@ -34,6 +34,7 @@ KEY, CONVERT, SCALAR_TYPE, PINNED, PINNED_BYTES, ARRAY_WORDS = range(4, 10)
 
 # A task. A chain's kernel calls follow its header; a jump or an exchange has one argument there.
 KIND, NEXT, ROWS, GRAIN, CHUNK, CHUNKS, THREADS, SCRATCH_AT, SCRATCH_BYTES = range(9)
+FRACTION_BITS = 16  # of GRAIN and CHUNK
 TARGET, TRIP_WORK, TASK_WORDS = range(9, 12)  # of a jump, and of the loop that it may close
 CALLED, CALLED_WITH, ON_FAILURE, IN_BACKGROUND = range(2, 6)  # of an exchange
 END, CHAIN, JUMP_UNLESS, EXCHANGE = range(4)

@@ -135,7 +135,7 @@ class TaskTable:
         self._add_task(fields, list(self._argument(Address(exchange.pieces[0], 0), ())))
 
     def _add_chain(self, chain: Chain, blocks: Blocks) -> None:
-        memory, rows = self._loaded.plan.memory, min(blocks.rows, blocks.grain * blocks.chunk)
+        memory, rows = self._loaded.plan.memory, blocks.longest_chunk
         scratch = self._place(
             memory.scratch.get(chain, []),
             lambda buffer: self._value(memory.row_strides[buffer]) * rows,

@@ -146,16 +146,17 @@ def call_exchange(record: Word) -> None:
 def run_chunk(chain: Word, frame: Word, chunk: Word, thread: Word) -> None:
     """Takes one block of rows through every kernel of a chain."""
     task, bases, passed = words(chain), words(frame), stack_words(at.MOST_ARGUMENTS)
-    grain = task[at.GRAIN]
-    lo = chunk * task[at.CHUNK] * grain
-    hi = min(lo + task[at.CHUNK] * grain, task[at.ROWS])
+    grain, first = task[at.GRAIN], chunk * task[at.CHUNK] >> at.FRACTION_BITS
+    following = (chunk + 1) * task[at.CHUNK] >> at.FRACTION_BITS
+    lo = first * grain >> at.FRACTION_BITS
+    hi = min(following * grain >> at.FRACTION_BITS, task[at.ROWS])
     scratch = bases[at.IN_ARENA] + task[at.SCRATCH_AT] + thread * task[at.SCRATCH_BYTES]
     call, end = task + at.TASK_WORDS, address_of(task + task[at.NEXT])
     while address_of(call) < end:
-        start, part = lo, chunk * task[at.CHUNK]
+        start, part = lo, first
         while start < hi:
             passed[0] = start
-            start = min(start + grain, hi) if call[at.BY_GRAIN] else hi
+            start = min((part + 1) * grain >> at.FRACTION_BITS, hi) if call[at.BY_GRAIN] else hi
             passed[1] = start
             for n in range(call[at.ARGUMENT_COUNT]):
                 argument = call + at.CALL_WORDS + n * at.ARGUMENT_WORDS
