@@ -12,6 +12,7 @@ from graphjit.codegen import compiler
 from graphjit.codegen.host import host_machine
 from graphjit.codegen.source import print_kernel
 from graphjit.passes.plan import make_plan
+from graphjit.runtime.dataflow import describe_kernels
 from graphjit.runtime.executable import Executable
 from graphjit.runtime.explanation import Explanation
 
@@ -92,6 +93,22 @@ def test_an_embedding_update_never_passes_over_the_table():
     loss = tf.reduce_sum(tf.square(tf.gather(table, ids)))
     kernels = explain(tf.train.GradientDescentOptimizer(0.1).minimize(loss), ids).kernels
     assert not any(10_000 in kernel.loops or 80_000 in kernel.loops for kernel in kernels)
+
+
+def test_upsampling_stores_no_gathered_rows():
+    x = batch(8, 8, 16)
+    kernels = explain(tf.image.resize_bilinear(x, [16, 16]), x).kernels
+    assert [len(kernel.loops) for kernel in kernels] == [1, 4, 4]
+
+
+def test_each_of_a_chain_of_scatters_is_recorded_after_just_one():
+    x = y = ir.parameter("x", (9, 4), "float32")
+    rows = ir.parameter("rows", (9,), "int32")
+    for _ in range(20):
+        y = ir.scatter("add", y, x, rows)
+    names = {"input": ["x", "rows"], "output": ["y"]}
+    records = describe_kernels(Executable(ir.Program((x, rows), (y,))), names)
+    assert max(len(record["after"]) for record in records) == 1
 
 
 def test_other_numbers_and_sizes_give_the_same_source():

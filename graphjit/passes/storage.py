@@ -35,7 +35,7 @@ def nodes_to_store(program: Program, nodes: list[Node]) -> set[Node]:
         if not node.rank and from_shapes.issuperset(node.inputs) and _is_cheap(node):
             from_shapes.add(node)
         computes = node.primitive in (prim.elementwise, prim.gather) and node not in from_shapes
-        limit = Demand.OFTEN if computes else Demand.IN_MEMORY
+        limit = Demand.OFTEN if computes and not _repeats_rows(node) else Demand.IN_MEMORY
         if node.primitive is not prim.view and (
             node.primitive not in INLINABLE
             or demands[node] >= limit
@@ -85,6 +85,14 @@ def _is_cheap(node: Node) -> bool:
     # A product with two readers must be rounded before either uses it, so it is never copied.
     is_leaf = node.primitive in (prim.constant, prim.extent)
     return is_leaf or (node.primitive is prim.elementwise and node.params["function"] != "multiply")
+
+
+def _repeats_rows(node: Node) -> bool:
+    """A gather of more rows than there are, as in upsampling, is quicker done again than stored."""
+    if node.primitive is not prim.gather:
+        return False
+    source, indices = node.inputs[:2]
+    return node.rank > indices.rank and typical(node.size) > typical(source.size)
 
 
 def _demands(program: Program, nodes: list[Node]) -> dict[Node, Demand]:

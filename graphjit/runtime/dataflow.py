@@ -38,6 +38,8 @@ def describe_kernels(
             "results": named(written, "output"),
         }
         for buffer in written:
+            if buffer in read:  # it stands for the earlier writers, or a chain would be quadratic
+                writers[buffer].clear()
             part: Buffer | None = buffer
             while part:
                 writers[part].add(number)
