@@ -129,6 +129,7 @@ def test_long_folds(function, shape, axes):
     [
         (5, 3, 7, "", "float32"),
         (3, 150, 2, "a", "float64"),
+        (3, 40, 2, "b", "float32"),
         (18, 30, 17, "b", "int32"),
         large(100, 784, 10, "", "float32"),
         large(20, 20_000, 20, "a", "float32"),

@@ -73,7 +73,7 @@ class TilePrinter(GpuPrinter):
 
         self.patch_height = max(WIDE, self.area // (WIDE * threads))
         self.slices = threads * self.patch_height * WIDE // self.area
-        deepest = LOADS_IN_FLIGHT * threads // max(self.height, self.width)
+        deepest = LOADS_IN_FLIGHT * threads // max(self.height, self.width, LOADS_IN_FLIGHT)
         shallowest = max(self.slices, threads // min(self.height, self.width))
         wanted = power_of_two_from(length) if isinstance(length, int) else deepest
         self.depth = max(shallowest, min(deepest, wanted))  # of the panels
