@@ -138,12 +138,25 @@ def _source(details: records.Details) -> str:
     return commented_sources((sources[each["name"]], each["ops"]) for each in kernels)
 
 
-def _assembly(details: records.Details) -> str:
-    from graphjit.codegen.compiler import assembly_of
+def _assembly_of(text: str, name: str) -> str:
+    if text.startswith("@njit"):
+        from graphjit.codegen.compiler import assembly_of
 
+        return assembly_of(text, name)
+    from graphjit.gpu.compiler import ptx_of
+    from graphjit.gpu.discovery import count_gpus, open_gpu
+
+    if not count_gpus():
+        raise click.ClickException("These kernels are for a GPU, and there is none here.")
+    return ptx_of(text, name, open_gpu(0).gpu) if text.startswith("@cuda.jit") else text
+
+
+def _assembly(details: records.Details) -> str:
     try:
         sources = details["sources"].items()
-        return "\n".join(f"# {name}\n{assembly_of(text, name)}" for name, text in sources)
+        return "\n".join(f"# {name}\n{_assembly_of(text, name)}" for name, text in sources)
+    except click.ClickException:
+        raise
     except Exception as error:  # Numba's and LLVM's have no common class
         raise click.ClickException(
             f"These kernels do not compile here ({type(error).__name__}). If they were made by "

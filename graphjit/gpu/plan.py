@@ -10,7 +10,9 @@ from graphjit.gpu.kernels.loops import adds_atomically
 from graphjit.gpu.kernels.tiles import choose_tile
 from graphjit.gpu.libraries import hand_to_libraries
 from graphjit.gpu.machine import Gpu
+from graphjit.gpu.scans import cut_long_scans
 from graphjit.ir import Node, Program, size_of
+from graphjit.ir import primitives as prim
 from graphjit.ir.extents import typical
 from graphjit.ir.loops import Apply, Index, Inside, Load, Scalar, Statement
 from graphjit.passes.contraction import product_of
@@ -18,6 +20,7 @@ from graphjit.passes.expressions import Location
 from graphjit.passes.memory import plan_memory
 from graphjit.passes.plan import Plan, optimise
 from graphjit.passes.schedule import Chain, Task, schedule
+from graphjit.passes.simplify import simplify
 from graphjit.passes.statements import make_statements
 from graphjit.passes.writer import Writer
 
@@ -26,6 +29,8 @@ OWNERS = 64
 
 def make_plan(program: Program, gpu: Gpu) -> Plan:
     program = optimise(program)
+    if any(node.primitive is prim.scan or "branches" in node.params for node in program.nodes()):
+        program = simplify(cut_long_scans(program))
     tasks: list[Task] = []
     for task in schedule(make_statements(program, GpuWriter(gpu))):
         if isinstance(task, Chain):

@@ -155,6 +155,12 @@ def test_products_with_an_epilogue(m, k, n, turned, dtype):
     )
 
 
+@pytest.mark.parametrize("function", ["add", "maximum"])
+@pytest.mark.parametrize(("shape", "axis"), [((1030,), 0), large((3, 1_000_001, 2), 1)])
+def test_long_scans(function, shape, axis):
+    agree(lambda x: [ir.scan(function, x, axis)], whole(*shape))
+
+
 @needs_hardware
 def test_a_large_batch_of_products():
     agree(

@@ -274,3 +274,5 @@ def test_the_command_profiles_and_lists_an_executable(tmp_path):
     assert kernel["runs"] == 4 and kernel["seconds"] > 0 and kernel["lines"] == ["model.py:4"]
     (entry,) = json.loads(command("cache", "list", "--json"))
     assert entry["device"] == "GPU:0"
+    assert "@cuda.jit" in command("cache", "show", entry["id"], "--source")
+    assert is_simulated() or ".entry reduce_" in command("cache", "show", entry["id"], "--asm")
