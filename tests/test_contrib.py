@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 import subprocess
 import sys
 import textwrap
@@ -278,10 +277,3 @@ def test_scipy_takes_one_run_for_each_evaluation():
         optimizer.minimize(fetches=[x], loss_callback=evaluations.append)
         assert sess.runs == len(evaluations) + 3  # to initialise, read and write the variable
         assert evaluations[0].tolist() == [3, 4] and abs(x.eval()).max() < 0.1
-
-
-def test_the_page_example():
-    page = Path(__file__).parent.parent / "docs" / "contrib.md"
-    (source,) = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
-    assert "assert" in source
-    exec(source, {})

@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
+from pages import run_page
 
 import graphjit as tf
 from graphjit.formats.files import checksum_of
 
-DOCS = Path(__file__).parent.parent / "docs"
 BRIEFLY = tf.RunOptions(timeout_in_ms=20)
 
 
@@ -213,22 +213,15 @@ def test_refused_by_name(call):
         call()
 
 
-def _run_page(name):
-    names = {"tf": tf, "np": np}
-    for source in re.findall(r"```python\n(.*?)```", (DOCS / name).read_text("utf-8"), re.S):
-        exec(source, names)
-    return names
-
-
 def test_the_page_on_inputs():
-    names = _run_page("inputs.md")
+    names = run_page("inputs.md", tf=tf, np=np)
     assert sorted(names["seen"]) == sorted([*range(100)] * 2)
     assert names["first"]["label"].tolist() == [*range(10)]
 
 
 def test_the_page_on_estimators(caplog):
     with caplog.at_level(logging.INFO, "tensorflow"):
-        names = _run_page("estimators.md")
+        names = run_page("estimators.md", tf=tf, np=np)
     assert names["scores"]["loss"] < 1e-3 and names["scores"]["global_step"] == 200
     np.testing.assert_allclose(names["served"], names["y"][:2], atol=0.05)
     assert re.search(r"loss = [-\d.e]+, step = 101 \(", caplog.text)
