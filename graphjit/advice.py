@@ -51,6 +51,8 @@ LEFT_OUT = {
     r"contrib\.learn\.\w*(Classifier|Regressor|Estimator)": _OWN_MODEL,
     r"contrib\.cudnn_rnn": "The nearest is tf.nn.dynamic_rnn",
     r"distribute|tpu": "The nearest is graphjit.horovod",
+    r"horovod\.join$": "Give all ranks the same number of steps, as with tf.train.StopAtStepHook",
+    r"horovod\.(alltoall|reducescatter)$": "The nearest is a slice of hvd.allgather or allreduce",
     r"horovod": "docs/distributed.md lists what it has of Horovod",
     r"tensorboard": "TensorBoard is a package of its own",
     r"profiler": "The nearest is `graphjit run --profile`",
@@ -66,7 +68,8 @@ _LIKELY_HOMES = ("", "nn", "math", "linalg", "train", "layers", "losses", "image
 
 def explain(path: str) -> str:
     """For a path such as `tf.nn.ctc_loss`, of which only the last part is missing."""
-    return f"graphjit has no {path}. {remedy(path) or 'docs/compatibility.md lists what it has'}."
+    shown = path.replace("tf.horovod.", "hvd.")
+    return f"graphjit has no {shown}. {remedy(path) or 'docs/compatibility.md lists what it has'}."
 
 
 @cache

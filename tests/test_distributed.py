@@ -33,7 +33,8 @@ def launch(ranks, *arguments, mpiexec=(MPIEXEC,), **variables):
 @functools.cache
 def job(ranks):
     """Three ranks on two cores take MPI's nonblocking calls, and two take the blocking ones."""
-    return launch(ranks, HERE / "ranks/cases.py", *(TRAINING if ranks == 3 else []))
+    gpus = {"NUMBA_ENABLE_CUDASIM": "1", "GRAPHJIT_SIMULATED_GPUS": "2"} if ranks == 2 else {}
+    return launch(ranks, HERE / "ranks/cases.py", *(TRAINING if ranks == 3 else []), **gpus)
 
 
 @pytest.mark.parametrize("ranks, case", [(2, x) for x in CASES] + [(3, x) for x in TRAINING])
@@ -84,10 +85,12 @@ def test_two_hosts_over_tcp(hosts, tmp_path):
 @pytest.mark.parametrize(
     "ending, message",
     [
-        ("1 / 0", "ZeroDivisionError"),
-        ("threading.Timer(1000, print).start(); 1 / 0", "Rank 1 failed"),
+        ("threading.Timer(1000, print).start(); 1 / 0", "division by zero\nRank 1 failed"),
         ("sys.exit()", "rank 1 finished without it"),
-        ("hvd.shutdown(); sys.exit(3)", "rank 1 finished without it"),
+        ("threading.Timer(1000, print).start(); sys.exit()", "main thread of rank 1 has finished"),
+        ("os._exit(0)", "rank 1 finished without it"),
+        ("os._exit(3)", "Rank 1 called os._exit(3)"),
+        ("try: 1 / 0\nfinally: hvd.shutdown()", "Rank 1 is shutting down after ZeroDivisionError"),
         ("os.kill(os.getpid(), 9)", "Killed"),
     ],
 )
@@ -96,6 +99,27 @@ def test_one_rank_ends_the_job(ending, message):
     assert done.returncode
     assert message in done.stdout + done.stderr
     assert "the total is" not in done.stdout
+
+
+def test_a_stall_can_be_limited():
+    program = "import time, graphjit.horovod as hvd; hvd.init(); time.sleep(1000 * hvd.rank())"
+    limit = {"HOROVOD_STALL_SHUTDOWN_TIME_SECONDS": "0.1"}
+    done = launch(2, "-c", f"{program}; hvd.allgather_object(0)", **limit)
+    assert done.returncode
+    assert "Rank 0 has waited in a collective past HOROVOD_STALL" in done.stderr
+
+
+def test_threads_may_do_the_work_and_finalize_mpi():
+    program = """if True:
+        import threading, graphjit.horovod as hvd
+        from mpi4py import MPI
+        hvd.init()
+        def work():
+            print(sum(hvd.allgather_object(1)), end="")
+            MPI.Finalize()
+        threading.Timer(1.5 * hvd.rank(), work).start()"""
+    done = launch(2, "-c", program)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "22", "")
 
 
 @pytest.mark.parametrize(
@@ -158,7 +182,8 @@ def optimizer(**options):
         (lambda: optimizer(op=hvd.Adasum), NotImplementedError, "Adasum"),
         (lambda: optimizer(backward_passes_per_step=0), ValueError, "backward_passes_per_step"),
         (lambda: optimizer(op=hvd.Sum, gradient_predivide_factor=2), ValueError, "predivide"),
-        (lambda: hvd.join, AttributeError, "horovod.join.*docs/distributed.md"),
+        (lambda: hvd.join, AttributeError, "no hvd.join. .*same number of steps"),
+        (lambda: hvd.elastic, AttributeError, "no hvd.elastic. docs/distributed.md"),
         (lambda: tf.train.ClusterSpec({"ps": []}), NotImplementedError, "graphjit.horovod"),
         (lambda: tf.train.Server(None, job_name="ps"), NotImplementedError, "graphjit.horovod"),
         (lambda: tf.train.replica_device_setter(1), NotImplementedError, "graphjit.horovod"),

@@ -71,7 +71,8 @@ def test_every_namespace_explains_a_missing_name():
         return str(caught.value)
 
     messages = [message(module) for _, module in catalogue.namespaces()]
-    assert [x for x in messages if not x.startswith("graphjit has no tf.")] == []
+    starts = ("graphjit has no tf.", "graphjit has no hvd.")
+    assert [x for x in messages if not x.startswith(starts)] == []
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,10 @@ class Channel:
         )
         return joined
 
+    def meeting(self) -> int | None:
+        """The number of the call that is under way, on any thread."""
+        return int(self._job[at.MEETINGS]) if self._job[at.BUSY] else None
+
     def finish(self) -> None:
         """Tells any rank that still wants a collective that it is in vain, until none does."""
         call, nothing = self._call([FINISHED], _Unfinished, "barrier", []), np.empty(0)

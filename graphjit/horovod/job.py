@@ -12,6 +12,7 @@ from graphjit.runtime import threads
 
 if TYPE_CHECKING:
     from graphjit.horovod.calls import Channel
+    from graphjit.horovod.watch import Watch
 
 __all__ = [
     "cross_rank",
@@ -35,6 +36,7 @@ class Job:
     across: Any  # those with this one's local rank
     is_homogeneous: bool
     channel: Channel
+    watch: Watch
     process: int
 
 
@@ -52,7 +54,8 @@ def init(comm: Any = None) -> None:
 def _wait_for_all_ranks_to_call_init(comm: Any) -> Job:
     """Its name is what a rank prints when that takes too long."""
     mpi = _mpi()
-    from graphjit.horovod.calls import Channel  # which needs mpi4py
+    from graphjit.horovod.calls import Channel  # these need mpi4py
+    from graphjit.horovod.watch import Watch
 
     if not isinstance(comm, mpi.Intracomm | None):
         raise TypeError(f"`comm` must be an mpi4py communicator, not {comm!r}")
@@ -64,9 +67,12 @@ def _wait_for_all_ranks_to_call_init(comm: Any) -> Job:
     del threads.neighbours[machine.rank]
     local_sizes = set(everyone.allgather(machine.size))
     channel = Channel(everyone, may_spin=all(everyone.allgather(threads.share_of_cores())))
-    if everyone.size > 1:
-        endings.abort_on_exception(mpi.COMM_WORLD)
-    return Job(everyone, machine, across, len(local_sizes) == 1, channel, os.getpid())
+    watch = Watch(everyone, channel.meeting)
+    # MPI deletes this attribute first thing, should the program finalize it.
+    mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: shutdown()), None)
+    if mpi.COMM_WORLD.size > 1:
+        endings.take_over_endings(mpi)
+    return Job(everyone, machine, across, len(local_sizes) == 1, channel, watch, os.getpid())
 
 
 @atexit.register
@@ -75,7 +81,11 @@ def shutdown() -> None:
     global _job
     job, _job = _job, None
     if job and job.process == os.getpid():
+        if job.communicator.size > 1:
+            endings.say_last_words(job.communicator.rank)
+        job.watch.stop()
         job.channel.finish()
+        job.watch.collect_farewells()
     threads.neighbours.clear()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import graphjit as tf
+from graphjit import ir
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.horovod.compression import Compression
 from graphjit.horovod.reducing import Average, ReduceOp, Reduction, label_of
@@ -50,7 +51,8 @@ class DistributedOptimizer(tf.train.Optimizer):
         )
         self._divisor = self._passes if average_aggregated_gradients else 1
         self._tallies: dict[Any, tf.Variable] = {}
-        self._is_due: Tensor | None = None
+        # Whether this is the last pass: by the op of each sum, and the latest by its variable.
+        self._is_due: dict[Any, Tensor] = {}
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, tf.Variable]]:
         grads, variables = zip(*self._optimizer.compute_gradients(*args, **kwargs), strict=True)
@@ -61,17 +63,18 @@ class DistributedOptimizer(tf.train.Optimizer):
     def apply_gradients(
         self, grads_and_vars: Iterable[Any], global_step: Any = None, name: str | None = None
     ) -> Operation:
+        pairs = list(grads_and_vars)
+
         def update() -> Operation:
-            return self._optimizer.apply_gradients(grads_and_vars, global_step, name)
+            return self._optimizer.apply_gradients(pairs, global_step, name)
 
         def count() -> Any:
             return [] if global_step is None else tf.assign_add(global_step, 1)
 
-        if self._is_due is None:
+        if not (conditions := self._conditions_of(pairs)):
             return update()
-        return tf.group(
-            tf.cond(self._is_due, lambda: tf.group(update()), lambda: tf.group(count()))
-        )
+        is_due = tf.reduce_all(conditions)
+        return tf.group(tf.cond(is_due, lambda: tf.group(update()), lambda: tf.group(count())))
 
     def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
         return self._optimizer.get_slot(var, name)
@@ -84,7 +87,10 @@ class DistributedOptimizer(tf.train.Optimizer):
 
     def _reduce_when_due(self, grads: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
         """The sums over the passes so far. On the last pass, they are reduced too."""
-        passes = self._tally(tuple(variables), (), tf.int32, "passes")
+        # Each tower or loss of a graph has its own tallies. Eager calls are the passes themselves.
+        is_eager = any(variable.graph.eager for variable in variables)
+        owner = tuple(variables) if is_eager else object()
+        passes = self._tally(owner, (), tf.int32, "passes")
         sums = {}
         for grad, variable in zip(grads, variables, strict=True):
             if isinstance(grad, tf.IndexedSlices) and not self._reduce.sparse_as_dense:
@@ -93,16 +99,26 @@ class DistributedOptimizer(tf.train.Optimizer):
                     "needs `sparse_as_dense=True`"
                 )
             if grad is not None:
-                total = self._tally((tuple(variables), variable), variable.shape, grad.dtype, "sum")
+                total = self._tally((owner, variable), variable.shape, grad.dtype, "sum")
                 earlier = tf.where(tf.equal(passes, 0), tf.zeros_like(total), total)
                 sums[variable] = tf.identity(tf.assign(total, earlier + grad))
-        self._is_due = tf.equal(tf.assign(passes, (passes + 1) % self._passes), 0)
+        is_due = tf.equal(tf.assign(passes, (passes + 1) % self._passes), 0)
 
         def reduced() -> list[Any]:
             return [x / self._divisor for x in self._reduce([*sums.values()], [*sums])]
 
-        chosen = tf.cond(self._is_due, reduced, lambda: [*sums.values()], strict=True)
+        chosen = tf.cond(is_due, reduced, lambda: [*sums.values()], strict=True)
+        self._is_due |= dict.fromkeys([*sums, *(x.op for x in chosen if not is_eager)], is_due)
         return list(map(dict(zip(sums, chosen, strict=True)).get, variables))
+
+    def _conditions_of(self, pairs: Sequence[tuple[Any, tf.Variable]]) -> list[Tensor]:
+        """What must hold for these gradients, clipped or averaged as may be, to be all ranks'."""
+        known = self._is_due
+        grads = [x for x, _ in pairs if known and isinstance(x, Tensor | tf.IndexedSlices)]
+        ops = (x.op for x in grads if not x.graph.eager)
+        sources = ir.postorder(ops, lambda op: () if op in known else (x.op for x in op.inputs))
+        traced = [known[op] for op in sources if op in known]
+        return list(dict.fromkeys(traced or (known[x] for _, x in pairs if x in known)))
 
     def _tally(self, key: Any, shape: Any, dtype: Any, name: str) -> tf.Variable:
         """A variable of this rank's own, which is neither broadcast nor saved."""

@@ -113,6 +113,38 @@ def passes_add_up():
 
 
 @case
+def each_loss_and_tower_counts_its_own_passes():
+    w, v, x = tf.Variable(0.0), tf.Variable(0.0), fed(hvd.rank() + 1.0)
+    descent = tf.train.GradientDescentOptimizer(1)
+    optimizer = hvd.DistributedOptimizer(descent, op=hvd.Sum, backward_passes_per_step=2)
+    towers = [optimizer.compute_gradients(scale * x * w, [w])[0][0] for scale in (1, 10)]
+    others = [optimizer.compute_gradients(x * each, [each]) for each in (v, w)]
+    towered, of_v, of_w = map(optimizer.apply_gradients, [[(tf.add_n(towers), w)], *others])
+    sess, step = tf.Session(), -2 * sum(of_each(lambda rank: rank + 1))
+    sess.run([tf.global_variables_initializer(), tf.local_variables_initializer()])
+    runs = [(towered, 0, 0), (of_v, 0, 0), (of_w, 0, 0), (towered, 11, 0), (of_v, 11, 1)]
+    with engine(compiles=False):
+        for train, *steps in [*runs, (of_w, 12, 1)]:
+            sess.run(train)
+            assert sess.run([w, v]) == [step * count for count in steps]
+
+
+@case
+def each_rank_trains_on_its_own_gpu():
+    with tf.device("/gpu:0"):
+        w, x = tf.Variable([hvd.rank() + 1.0]), tf.placeholder(tf.float32, [1])
+        optimizer = hvd.DistributedOptimizer(tf.train.GradientDescentOptimizer(1), op=hvd.Sum)
+        train = optimizer.minimize(w * w * x)
+    config = tf.ConfigProto(gpu_options=tf.GPUOptions(visible_device_list=str(hvd.local_rank())))
+    config.allow_soft_placement = sys.platform != "linux"  # only there is the simulator installed
+    hooks, factor = [hvd.BroadcastGlobalVariablesHook(0)], 1 - 2 * sum(range(hvd.size()))
+    with tf.train.MonitoredTrainingSession(hooks=hooks, config=config) as sess:
+        for step in range(1, 4):
+            sess.run(train, {x: [hvd.rank()]})
+            assert sess.run(w) == factor**step
+
+
+@case
 def gradients_travel_as_halves():
     data = batches(2)
     shares = [batch[:, hvd.rank() :: hvd.size()] for batch in data]
@@ -322,6 +354,11 @@ def eager_mode_and_functions():
 
         for function in (slope, tf.function(slope)):
             assert function(tf.constant(hvd.rank() + 1.0)).numpy() == 3 * (hvd.size() + 1)
+        descent = tf.train.GradientDescentOptimizer(1)
+        optimizer = hvd.DistributedOptimizer(descent, backward_passes_per_step=2)
+        for expected in (3, 2 - hvd.size(), 2 - hvd.size()):
+            optimizer.minimize(lambda: (hvd.rank() + 1) * w, var_list=[w])
+            assert w.numpy() == expected
         assert hvd.allgather([hvd.rank()]).numpy().tolist() == of_each(int)
     finally:
         tf.disable_v2_behavior()

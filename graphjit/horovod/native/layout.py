@@ -5,7 +5,7 @@ MPI's handles are ints in MPICH and pointers in Open MPI. Either travels as a wo
 
 # The job, as this rank sees it.
 BUSY, RANK, SIZE, COMMUNICATOR, IN_PLACE, INT64, BYTE, MAX = range(8)
-IALLREDUCE, IALLGATHER, TEST, JOB_WORDS = range(8, 12)
+IALLREDUCE, IALLGATHER, TEST, MEETINGS, JOB_WORDS = range(8, 13)
 
 # One collective. TEXT describes it, and must be the same on every rank.
 JOB, DIGEST, TEXT, TEXT_BYTES, WARNING, WARNING_BYTES = range(6)

@@ -35,6 +35,7 @@ def meet(address: Word, buffer: Word) -> Word:
     job = words(words(address)[at.JOB])
     while not compare_exchange(job + at.BUSY, 0, 1):
         usleep(LONG_NAP)
+    job[at.MEETINGS] += 1
     mode = flush_denormals()  # for the interpreter too: every rank must add in the same way
     width = compare_texts(address)
     if width:
