@@ -56,6 +56,10 @@ def area_of_bytes(tf):
     )
 
 
+def resize_area_of_one_pixel(tf):
+    return fed(tf, lambda x: tf.image.resize_area(x, [3, 2], True), _bytes(1, 1, 3, 1))
+
+
 def resize_keeps_or_changes_dtype(tf):
     def sizes(x):
         return [

@@ -45,7 +45,7 @@ class _Axis:
     def scale(self) -> ir.Node:
         old, new = (ir.constant(extent, np.float32) for extent in (self.length, self.count))
         if self.align_corners:
-            gap = ir.cast(ir.apply("less", 1, new), np.float32)
+            gap = ir.cast(ir.apply("less", 1, ir.apply("minimum", old, new)), np.float32)
             old, new = ir.apply("subtract", old, gap), ir.apply("subtract", new, gap)
         return ir.apply("divide", old, new)
 
@@ -119,7 +119,7 @@ def _cubic_weights(a: float) -> ir.Array:
 def _area(along: _Axis) -> ir.Node:
     """Each old pixel counts by how much of it the new one covers."""
     start, end = along.places(0), along.places(1)
-    gap = int(along.align_corners and along.count > 1)
+    gap = int(along.align_corners and along.count > 1 and along.length > 1)
     taps = int((along.length - gap) // (along.count - gap)) + 2
     places = [ir.apply("add", ir.apply("floor", start), tap) for tap in range(taps)]
 
