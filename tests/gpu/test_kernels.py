@@ -129,6 +129,7 @@ def test_long_folds(function, shape, axes):
     [
         (5, 3, 7, "", "float32"),
         (3, 150, 2, "a", "float64"),
+        (3, 40, 2, "b", "float32"),
         (18, 30, 17, "b", "int32"),
         large(100, 784, 10, "", "float32"),
         large(20, 20_000, 20, "a", "float32"),
@@ -152,6 +153,12 @@ def test_products_with_an_epilogue(m, k, n, turned, dtype):
         b,
         whole(n, dtype=dtype),
     )
+
+
+@pytest.mark.parametrize("function", ["add", "maximum"])
+@pytest.mark.parametrize(("shape", "axis"), [((1030,), 0), large((3, 1_000_001, 2), 1)])
+def test_long_scans(function, shape, axis):
+    agree(lambda x: [ir.scan(function, x, axis)], whole(*shape))
 
 
 @needs_hardware
