@@ -45,7 +45,8 @@ def train(threads=0, rows=3000):
 REPORT = """
 sess, losses, _ = train()
 info = sess.cache_info()._asdict()
-print(json.dumps({"losses": losses, "numba": "numba" in sys.modules, **info}))
+print(json.dumps({"losses": losses, "numba": "numba" in sys.modules, **info,
+                  "planned": "graphjit.passes.plan" in sys.modules}))
 """
 
 
@@ -68,11 +69,35 @@ def test_a_second_process_compiles_nothing_and_never_imports_numba(warm):
     cache, first = warm
     second = run_script(REPORT, cache)
     assert first["numba"] and first["kernels_compiled"] > 0 == first["kernels_loaded"]
+    assert first["planned"] and not second["planned"]
     assert not second["numba"] and second["kernels_compiled"] == 0
     assert (second["kernels_loaded"], second["losses"]) == (
         first["kernels_compiled"],
         first["losses"],
     )
+
+
+def test_a_stored_plan_serves_only_its_own_program():
+    def run(build, rows=3):
+        with tf.Graph().as_default():
+            x = tf.placeholder(tf.float32, [None, 2])
+            return tf.Session().run(build(x), {x: np.arange(2 * rows).reshape(-1, 2)}).tolist()
+
+    for _ in range(2):
+        assert [run(lambda x: x[1] * [scale, 5]) for scale in (3, 4)] == [[6, 15], [8, 15]]
+        assert [run(lambda x: x[row] + 1) for row in (0, 2, -2)] == [[1, 2], [5, 6], [3, 4]]
+        assert run(lambda x: x[-2] + 1, rows=4) == [5, 6]
+
+
+def test_a_stored_plan_brings_its_guards():
+    x, weights = tf.placeholder(tf.float32, [None, 1024]), tf.Variable(tf.ones([1024, 1024]))
+    y, misses = tf.matmul(x, weights, transpose_b=True), []
+    for session in (tf.Session(), tf.Session()):
+        session.run(weights.initializer)
+        for rows in (2, 3, 200):
+            assert (session.run(y, {x: np.ones((rows, 1024))}) == 1024).all()
+        misses.append(session.cache_info().misses)
+    assert misses == [3, 3]
 
 
 def test_the_cache_is_private(warm):
@@ -82,7 +107,7 @@ def test_the_cache_is_private(warm):
 
 def test_damaged_swapped_and_shared_files_are_misses(warm):
     cache, first = warm
-    flipped, cut, swapped, shared, intact, *_ = sorted(cache.iterdir(), key=os.path.getsize)
+    flipped, cut, swapped, shared, intact, *_ = sorted(cache.glob("*.kernel"), key=os.path.getsize)
     content = flipped.read_bytes()
     flipped.write_bytes(content[:200] + bytes([content[200] ^ 1]) + content[201:])
     cut.write_bytes(cut.read_bytes()[:-9])

@@ -24,10 +24,11 @@ def profiling(prints: bool, json_file: Path | None) -> Iterator[None]:
     if not prints and json_file is None:
         yield
         return
+    from graphjit.runtime.compiled import OnDevice
     from graphjit.runtime.profile import Profile
 
     profile, process = Profile(), os.getpid()
-    Profile.active = profile
+    OnDevice.profile = profile
     yield
     if os.getpid() != process:  # a child that the script has forked
         return

@@ -10,11 +10,10 @@ import numpy as np
 
 from graphjit.codegen.nest import shape_loops
 from graphjit.codegen.statements import StatementPrinter
-from graphjit.codegen.terms import INFIX, Address, Lines, Parameters, Term, TermPrinter, cast
+from graphjit.codegen.terms import Address, Parameters, Term, cast
 from graphjit.ir import Extent, size_of
 from graphjit.ir.extents import typical
-from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import TRIPS_IN_A_CALL, Kernel, Load, Statement, Tile, operands_of
+from graphjit.ir.loops import Kernel, Load, Statement, Tile, operands_of
 from graphjit.ir.machine import CACHE_LINE, Machine
 from graphjit.ir.node import DType
 

@@ -10,7 +10,8 @@ import numpy as np
 from graphjit.codegen.nest import Nest
 from graphjit.codegen.terms import INFIX, Lines, Parameters, Term, TermPrinter, cast
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import TRIPS_IN_A_CALL, Statement, operands_of
+from graphjit.ir.loops import Statement, operands_of
+from graphjit.ir.machine import TRIPS_IN_A_CALL
 from graphjit.ir.node import DType
 
 

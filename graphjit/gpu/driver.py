@@ -8,7 +8,6 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from graphjit.gpu.device import Command, Copy, Launch, Memory, Ordered, aligned
 from graphjit.gpu.machine import Gpu
 from graphjit.ir import Array
 from graphjit.runtime import disk_cache
-from graphjit.runtime.loader import key_of, numba_version
+from graphjit.runtime.loader import digest_of_sources, key_of, numba_version
 from graphjit.runtime.threads import usable_threads
 
 SUCCESS, NOT_READY = cu.CUresult.CUDA_SUCCESS, cu.CUresult.CUDA_ERROR_NOT_READY
@@ -37,7 +36,9 @@ class CudaGpu:
             return int(_checked(cu.cuDeviceGetAttribute(which, handle)))
 
         capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
-        self.gpu = Gpu(capability, attribute("MULTIPROCESSOR_COUNT"), toolchain=_toolchain(capability))
+        self.gpu = Gpu(
+            capability, attribute("MULTIPROCESSOR_COUNT"), toolchain=_toolchain(capability)
+        )
         self.name: str = _checked(cu.cuDeviceGetName(128, handle)).split(b"\0")[0].decode()
         self.memory_bytes: int = _checked(cu.cuDeviceTotalMem(handle))
         self._context, self._process = _checked(cu.cuDevicePrimaryCtxRetain(handle)), os.getpid()
@@ -69,7 +70,9 @@ class CudaGpu:
         result, pointer = cu.cuMemAlloc(aligned(max(size, 1)))
         if result == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             free = cu.cuMemGetInfo()[1]
-            raise MemoryError(f"GPU {self.number} was asked for {size:,} bytes, and has {free:,} free")
+            raise MemoryError(
+                f"GPU {self.number} was asked for {size:,} bytes, and has {free:,} free"
+            )
         memory = Memory(int(_checked((result, pointer))), size)
         self._release_with(memory, cu.cuMemFree, pointer)
         return memory
@@ -104,11 +107,19 @@ class CudaGpu:
         stream, ends = self._recorder, list[Any]()
         with self._lock:
             self._enter()
-            _checked(cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+            _checked(
+                cu.cuStreamBeginCapture(
+                    stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+                )
+            )
             try:
                 for command, earlier in commands:
                     nodes = [node for position in earlier for node in ends[position]]
-                    _checked(cu.cuStreamUpdateCaptureDependencies(stream, nodes, None, len(nodes), SET_DEPENDENCIES))
+                    _checked(
+                        cu.cuStreamUpdateCaptureDependencies(
+                            stream, nodes, None, len(nodes), SET_DEPENDENCIES
+                        )
+                    )
                     early = all(isinstance(commands[position][0], Launch) for position in earlier)
                     self._issue(command, stream, early and bool(nodes) and self.gpu.starts_early)
                     result, _, _, _, last_nodes, *_ = cu.cuStreamGetCaptureInfo(stream)
@@ -186,7 +197,6 @@ def _early_start() -> Any:
 
 
 def _toolchain(capability: tuple[int, int]) -> str:
-    digest = hashlib.sha256(repr((capability, numba_version("numba_cuda"))).encode())
-    for name in ("builtins.py", "compiler.py", "kernels/source.py"):
-        digest.update(Path(__file__).parent.joinpath(name).read_bytes())
-    return digest.hexdigest()[:24]
+    sources = digest_of_sources(["gpu/builtins.py", "gpu/compiler.py", "gpu/kernels/source.py"])
+    facts = repr((capability, numba_version("numba_cuda"), sources))
+    return hashlib.sha256(facts.encode()).hexdigest()[:24]

@@ -27,8 +27,9 @@ class GpuExecutable(OnDevice):
     def __init__(self, program: ir.Program, device: Device) -> None:
         self.program, self.device, gpu = program, device, device.gpu
         self.device_name = f"GPU:{device.number}"
-        self.plan = make_plan(program, gpu)
-        self.sources, self.grids = print_plan(self.plan, gpu)
+        self._plan = make_plan(program, gpu)
+        self._sources, self.grids = print_plan(self.plan, gpu)
+        self.kernel_names = list(dict.fromkeys(each.name for each in self.sources.values()))
         self.stretches = stretches_of(self.plan.tasks)
         own = [self.sources[kernel] for kernel in self.grids]
         counts = device.load([*own, copy_kernel(gpu), report_kernel(gpu)])
@@ -37,6 +38,14 @@ class GpuExecutable(OnDevice):
         self.constants = {x: uploaded(device, x.value) for x in buffers if x.value is not None}
         # If set, kernels run one at a time, and it is told the seconds of each.
         self.stopwatch: Callable[[Kernel, ir.Sizes, float], None] | None = None
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan
+
+    @property
+    def sources(self) -> dict[Kernel, Source]:
+        return self._sources
 
     def report_to(self, profile: Profile, places_of: PlacesOf) -> None:
         self.stopwatch = profile.stopwatch(self.sources, places_of)

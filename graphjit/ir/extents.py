@@ -36,7 +36,7 @@ class Guards:
         return Symbolic({(name,): 1}, value, self)
 
     def hold(self, sizes: Sizes) -> bool:
-        return all(_evaluate(condition, sizes) for condition in self.conditions)
+        return all(evaluate(condition, sizes) for condition in self.conditions)
 
 
 class Symbolic:
@@ -218,7 +218,7 @@ def strides_of(shape: Shape) -> Shape:
 def resolve(value: Any, sizes: Sizes) -> Any:
     """`value`, an extent or nested tuples of them, in the run that has these sizes."""
     if isinstance(value, Symbolic):
-        return _evaluate(value.source, sizes)
+        return evaluate(value.source, sizes)
     if type(value) is tuple:
         return tuple(resolve(item, sizes) for item in value)
     return value
@@ -234,6 +234,6 @@ def _compile(source: str) -> CodeType:
     return compile(source, "<extent>", "eval")
 
 
-def _evaluate(source: str, sizes: Sizes) -> Any:
+def evaluate(source: str, sizes: Sizes) -> Any:
     # The source holds only integers and the symbol names made above, never a user's text.
     return eval(_compile(source), {}, sizes)

@@ -17,8 +17,6 @@ from graphjit.ir.node import Array, DType
 Role: TypeAlias = Literal["input", "state", "constant", "output", "temporary", "status"]
 Expression: TypeAlias = "Load | Apply | Scalar | Position | Inside"
 
-TRIPS_IN_A_CALL = 4096  # of a kernel that repeats; between calls, the loop can be interrupted
-
 
 @dataclass(eq=False)
 class Buffer:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from graphjit.ir.node import DType
 
 CACHE_LINE = 64  # bytes
+TRIPS_IN_A_CALL = 4096  # of a kernel that repeats; between calls, the loop can be interrupted
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,16 @@ neither do the results. A chunk is the grains that one thread takes through the 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphjit import ir
 from graphjit.ir import Extent, Sizes
-from graphjit.ir.loops import TRIPS_IN_A_CALL, Buffer, Statement
-from graphjit.passes.memory import MemoryPlan
-from graphjit.passes.schedule import Chain
+from graphjit.ir.machine import TRIPS_IN_A_CALL
+
+if TYPE_CHECKING:
+    from graphjit.ir.loops import Buffer, Statement
+    from graphjit.passes.memory import MemoryPlan
+    from graphjit.passes.schedule import Chain
 
 # Work is counted in instructions on one element: about 100,000 of them take a microsecond.
 WORK_FOR_A_THREAD = 300_000

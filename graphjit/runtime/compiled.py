@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from graphjit import ir
-from graphjit.codegen.source import Source
-from graphjit.ir.loops import Kernel
-from graphjit.passes.plan import Plan
 from graphjit.runtime.calling import Signature, Step
-from graphjit.runtime.profile import PlacesOf, Profile
 from graphjit.runtime.replay import CheckFailed, raise_failure
 from graphjit.runtime.resources import Resources
+
+if TYPE_CHECKING:
+    from graphjit.codegen.source import Source
+    from graphjit.ir.loops import Kernel
+    from graphjit.passes.plan import Plan
+    from graphjit.runtime.profile import PlacesOf, Profile
 
 
 class Compiled(ABC):
@@ -60,15 +62,24 @@ class Compiled(ABC):
 class OnDevice(Compiled):
     """A program that is compiled for one device."""
 
+    profile: ClassVar[Profile | None] = None  # for the executables that are made from now on
+
     device_name: str
-    plan: Plan
-    sources: dict[Kernel, Source]
+    kernel_names: list[str]
     kernels_compiled: int
     kernels_loaded: int  # from the disk cache
 
     @property
     def parts(self) -> Sequence[OnDevice]:
         return [self]
+
+    @property
+    @abstractmethod
+    def plan(self) -> Plan: ...
+
+    @property
+    @abstractmethod
+    def sources(self) -> dict[Kernel, Source]: ...
 
     @abstractmethod
     def report_to(self, profile: Profile, places_of: PlacesOf) -> None:

@@ -1,4 +1,4 @@
-"""Object code and records on disk. Anything wrong with the folder or a file costs only time.
+"""Object code, plans and records on disk. A bad folder or file costs only time.
 
 An entry is a checksum and then its content. The folder may hold other people's files too.
 """
@@ -13,13 +13,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-KERNEL, RECORD = ".kernel", ".graphjit-record"
+KERNEL, PLAN, RECORD = SUFFIXES = ".kernel", ".graphjit-plan", ".graphjit-record"
 CHECKSUM_BYTES = 32
 LARGEST_ENTRY = 64 << 20
 LARGEST_CACHE = 512 << 20
 WRITES_BETWEEN_TRIMS = 256  # on average, over all processes
 
-_OUR_NAME = rf"([0-9a-f]{{40}})(\.\w{{8}})?({re.escape(KERNEL)}|{re.escape(RECORD)})"
+_OUR_NAME = rf"([0-9a-f]{{40}})(\.\w{{8}})?({'|'.join(map(re.escape, SUFFIXES))})"
 
 
 class Entry(NamedTuple):
@@ -43,9 +43,9 @@ def path_of(key: str, suffix: str = KERNEL) -> Path:
     return folder() / f"{key}{suffix}"
 
 
-def read(key: str) -> bytes | None:
-    """Object code, which then counts as used."""
-    path = path_of(key)
+def read(key: str, suffix: str = KERNEL) -> bytes | None:
+    """The entry then counts as used."""
+    path = path_of(key, suffix)
     with contextlib.suppress(OSError):
         code = checked_content(path, key)
         touch(path)

@@ -6,7 +6,7 @@ import hashlib
 import importlib.util
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,6 @@ import llvmlite
 from llvmlite import binding
 
 from graphjit.codegen.host import host_machine, new_target_machine
-from graphjit.codegen.source import Source
 from graphjit.runtime import disk_cache
 from graphjit.runtime.threads import usable_threads
 
@@ -22,7 +21,7 @@ PACKAGE = Path(__file__).parent.parent
 # Machine code depends on these as much as on a kernel's own text.
 TOOLCHAIN_SOURCES = ("codegen/**/*.py", "ir/*.py", "*/native/*.py", "runtime/layout.py")
 
-_addresses: dict[str, int] = {}
+functions: dict[str, int] = {}  # the address of each that is in memory
 _lock = threading.RLock()
 # A child must not inherit a half-made compile, or the lock of a thread that it does not have.
 os.register_at_fork(
@@ -30,18 +29,21 @@ os.register_at_fork(
 )
 
 
-def load_kernels(sources: Iterable[Source]) -> tuple[dict[str, int], int, int]:
-    """The address of each kernel by name; how many were compiled, and how many read from disk."""
-    texts = {source.name: source.text for source in sources}
+def load_from_disk(names: Iterable[str]) -> int:
+    """Tells how many of these functions were not in memory, but were on disk."""
     with _lock:
-        new = [name for name in texts if name not in _addresses]
-        missing = {name: texts[name] for name in new if not _load_from_disk(name)}
-        if missing:
+        return sum(name not in functions and _load_from_disk(name) for name in names)
+
+
+def compile_missing(texts: Mapping[str, str]) -> int:
+    """Compiles those of these kernels that are not in memory, and tells how many they were."""
+    with _lock:
+        if missing := {name: text for name, text in texts.items() if name not in functions}:
             from graphjit.codegen.workers import compile_kernels
 
             for name, code in compile_kernels(missing, usable_threads(0)):
                 _store_and_link(name, code)
-    return {name: _addresses[name] for name in texts}, len(missing), len(new) - len(missing)
+    return len(missing)
 
 
 def load_entry() -> int:
@@ -86,9 +88,9 @@ def numba_version(package: str = "numba") -> str:
 
 def _load(name: str, compile_it: Callable[[], bytes]) -> int:
     with _lock:
-        if name not in _addresses and not _load_from_disk(name):
+        if name not in functions and not _load_from_disk(name):
             _store_and_link(name, compile_it())
-    return _addresses[name]
+    return functions[name]
 
 
 def _load_from_disk(name: str) -> bool:
@@ -106,7 +108,7 @@ def _store_and_link(name: str, code: bytes) -> None:
 def _link(name: str, code: bytes) -> None:
     _engine().add_object_file(binding.ObjectFileRef.from_data(code))
     _engine().finalize_object()
-    _addresses[name] = _engine().get_function_address(name)
+    functions[name] = _engine().get_function_address(name)
 
 
 @cache
@@ -119,10 +121,11 @@ def _toolchain() -> bytes:
     """A digest of all that turns source into machine code. It does not import Numba."""
     numba = importlib.util.find_spec("numba")
     assert numba is not None and numba.origin is not None
-    files = [path for pattern in TOOLCHAIN_SOURCES for path in sorted(PACKAGE.glob(pattern))]
-    digest = hashlib.sha256(
-        repr((host_machine(), llvmlite.__version__, object.__basicsize__)).encode()
-    )
-    for path in (*files, Path(numba.origin).with_name("_version.py")):
-        digest.update(path.read_bytes())
-    return digest.digest()
+    versions = llvmlite.__version__, Path(numba.origin).with_name("_version.py").read_bytes()
+    facts = repr((host_machine(), versions, object.__basicsize__)).encode()
+    return hashlib.sha256(facts + digest_of_sources(TOOLCHAIN_SOURCES)).digest()
+
+
+def digest_of_sources(patterns: Iterable[str]) -> bytes:
+    files = (path for pattern in patterns for path in sorted(PACKAGE.glob(pattern)))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()

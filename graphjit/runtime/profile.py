@@ -18,7 +18,7 @@ from graphjit.runtime.arrays import allocate
 from graphjit.runtime.blocks import Blocks
 from graphjit.runtime.explanation import ops_of
 from graphjit.runtime.loader import load_extra
-from graphjit.runtime.tasks import Detour, LoadedPlan
+from graphjit.runtime.tasks import Detour
 
 TICKS, ROWS = range(2)  # the words of a counter
 PlacesOf = Callable[[Iterable[str]], list[str]]  # the user's lines behind the ops of these names
@@ -46,10 +46,6 @@ class KernelTimes:
 
 
 class Profile:
-    """It covers the executables that are made while it is `active`."""
-
-    active: Profile | None = None
-
     def __init__(self) -> None:
         self.compile_seconds = 0.0
         self._stopwatch = load_extra("time_kernel", "instruments")
@@ -63,11 +59,15 @@ class Profile:
     def seconds(self) -> float:
         return time.perf_counter() - self._began[0]
 
-    def detour(self, loaded: LoadedPlan, places_of: PlacesOf) -> Detour:
+    def detour(self, sources: Mapping[Kernel, Source], places_of: PlacesOf) -> Detour:
         """Sends each call of a plan's kernels through the stopwatch."""
 
-        def detour(kernel: Kernel, blocks: Blocks, sizes: ir.Sizes) -> tuple[int, list[int]]:
-            source, function = loaded.kernels[kernel]
+        kernels = list(sources.items())
+
+        def detour(
+            number: int, function: int, blocks: Blocks, sizes: ir.Sizes
+        ) -> tuple[int, list[int]]:
+            kernel, source = kernels[number]
             times = self._times_of(kernel, source, places_of)
             key = times.name, times.places
             times.threads = max(times.threads, blocks.threads)

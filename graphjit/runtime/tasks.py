@@ -1,90 +1,74 @@
-"""Writes the task table of a plan, for the sizes of one run."""
+"""Writes the task table of a blueprint, for the sizes of one run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 from graphjit import ir
-from graphjit.codegen.source import Source
-from graphjit.codegen.terms import Address
-from graphjit.ir import Extent
 from graphjit.ir.exchanges import Call
-from graphjit.ir.loops import Buffer, Exchange, Kernel
-from graphjit.passes.memory import Slots
-from graphjit.passes.plan import Plan
-from graphjit.passes.schedule import Chain, Jump, Label
+from graphjit.ir.extents import evaluate
 from graphjit.runtime import layout as at
 from graphjit.runtime.blocks import Blocks, Demands, cut
+from graphjit.runtime.blueprint import Argument, Blueprint, Calls, GoTo, Mark, Size, Slots, Swap
 
 LONG_STEP = 2_000_000  # in work: about 20 microseconds
 SURE_TO_GAIN_FROM_THREADS = 60_000_000
 WORK_OF_A_TRIAL, SHORTEST_TRIAL = 60_000_000, 8  # enough for a sleeping thread to wake and settle
 WORK_OF_A_TRIP = 5_000
 
-# Gives a function to call in a kernel's place, and the words that go before the kernel's arguments.
-Detour = Callable[[Kernel, Blocks, ir.Sizes], tuple[int, list[int]]]
-
-
-@dataclass(frozen=True)
-class LoadedPlan:
-    plan: Plan
-    kernels: dict[Kernel, tuple[Source, int]]  # with the address of its code
-    demands: dict[Chain, Demands]
-    constants: dict[Buffer, tuple[ir.Array, int]]  # aligned copies, with their addresses
+# Given a kernel's number in the plan and its address: a function to call in its place, and the
+# words that go before the kernel's arguments.
+Detour = Callable[[int, int, Blocks, ir.Sizes], tuple[int, list[int]]]
 
 
 class TaskTable:
     def __init__(
         self,
-        loaded: LoadedPlan,
+        blueprint: Blueprint,
         sizes: ir.Sizes,
-        state: Sequence[int],
+        functions: Mapping[str, int],
+        addresses: Mapping[str, Sequence[int]],
+        feeds: int,
         threads: int,
         detour: Detour | None = None,
     ) -> None:
-        """`state` holds the addresses of the state's arrays."""
-        self._loaded, self._state, self._sizes = loaded, state, dict(sizes)
-        self._detour = detour
-        self._values: dict[Extent, int] = {}
-        self.blocks: dict[Chain, Blocks] = {}
-        self._parts: dict[Buffer, int] = {}
-        for chain, demands in loaded.demands.items():
-            blocks = self.blocks[chain] = cut(demands, self._sizes, threads)
-            for statement in (each for kernel in chain.kernels for each in kernel.body):
-                if statement.parts is not None:
-                    self._sizes[str(statement.parts)] = blocks.grains
-                    self._parts[statement.target.buffer] = blocks.grains
+        """`addresses` has those of the state and of the constants, under their roles."""
+        self._blueprint, self._buffers, self._sizes = blueprint, blueprint.buffers, dict(sizes)
+        self._functions, self._addresses, self._feeds = functions, addresses, feeds
+        self._detour, self._kernels = detour, 0
+        self._values: dict[str, int] = {}
+        self.blocks: dict[int, Blocks] = {}  # by the position of the chain
+        for position, task in enumerate(blueprint.tasks):
+            if isinstance(task, Calls):
+                demands = Demands(*map(self._value, task.demands))
+                blocks = self.blocks[position] = cut(demands, self._sizes, threads)
+                partial = (number for _, _, numbers in task.kernels for number in numbers)
+                self._sizes |= {str(self._buffers[n].parts): blocks.grains for n in partial}
 
-        self._offsets: dict[Buffer, int] = {}
-        self._scratch_at = self._place(
-            loaded.plan.memory.arena,
-            lambda buffer: self._value(buffer.size) * self._parts.get(buffer, 1),
-        )
-        self.arena_bytes = self._scratch_at
-        for exchange, whole in loaded.plan.memory.wholes.items():
-            lengths = (self._value(x.size) * x.dtype.itemsize for x in exchange.pieces)
-            starts = accumulate(lengths, initial=self._offsets[whole])
-            self._offsets.update(zip(exchange.pieces, starts, strict=False))
+        self._offsets: dict[int, int] = {}
+        self._scratch_at = self.arena_bytes = self._place(blueprint.arena, self._bytes_of)
+        for swap in (task for task in blueprint.tasks if isinstance(task, Swap)):
+            starts = accumulate(map(self._bytes_of, swap.pieces), initial=self._offsets[swap.whole])
+            self._offsets.update(zip(swap.pieces, starts, strict=False))
         self.words: list[int] = []
         self.calls: list[Call] = []  # the words point at these
-        labels: dict[Label, int] = {}
-        jumps: dict[int, Label] = {}
-        work, work_before = 0, dict[Label, int]()
-        for task in loaded.plan.tasks:
-            if isinstance(task, Label):
-                labels[task], work_before[task] = len(self.words), work
-            elif isinstance(task, Jump):
+        labels: dict[int, int] = {}
+        jumps: dict[int, int] = {}
+        work, work_before = 0, dict[int, int]()
+        for position, task in enumerate(blueprint.tasks):
+            if isinstance(task, Mark):
+                labels[task.label], work_before[task.label] = len(self.words), work
+            elif isinstance(task, GoTo):
                 jumps[len(self.words)] = task.label
                 self._add_jump(
                     task, work - work_before[task.label] if task.label in labels else None
                 )
-            elif isinstance(task, Exchange):
+            elif isinstance(task, Swap):
                 self._add_exchange(task)
             else:
-                self._add_chain(task, self.blocks[task])
-                work += self.blocks[task].work
+                self._add_chain(task, self.blocks[position])
+                work += self.blocks[position].work
         for position, label in jumps.items():
             self.words[position + at.TARGET] = labels[label] - position
         self.words.append(at.END)
@@ -94,18 +78,26 @@ class TaskTable:
         in_doubt = shares and not (loops or self.calls) and work < SURE_TO_GAIN_FROM_THREADS
         self.trial_runs = max(SHORTEST_TRIAL, WORK_OF_A_TRIAL // work) if in_doubt else 0
 
-    def _value(self, extent: Extent) -> int:
-        if type(extent) is int:
-            return extent
-        if extent not in self._values:
-            self._values[extent] = int(ir.resolve(extent, self._sizes))
-        return self._values[extent]
+    def _value(self, size: Size) -> int:
+        if not isinstance(size, str):
+            return size
+        if size not in self._values:
+            self._values[size] = int(evaluate(size, self._sizes))
+        return self._values[size]
 
-    def _place(self, slots: Slots, elements: Callable[[Buffer], int]) -> int:
+    def _bytes_of(self, number: int) -> int:
+        buffer = self._buffers[number]
+        return self._value(buffer.size) * buffer.item_bytes * self._value(buffer.parts or 1)
+
+    def _row_bytes(self, number: int) -> int:
+        buffer = self._buffers[number]
+        return self._value(buffer.row_stride or 0) * buffer.item_bytes
+
+    def _place(self, slots: Slots, bytes_of: Callable[[int], int]) -> int:
         end = 0
         for slot in slots:
             self._offsets |= dict.fromkeys(slot, end)
-            end += max(elements(buffer) * buffer.dtype.itemsize for buffer in slot)
+            end += max(map(bytes_of, slot))
             # The extra line keeps buffers of equal size from mapping to the same cache sets.
             end += -end % at.ALIGNMENT + at.ALIGNMENT
         return end
@@ -114,15 +106,15 @@ class TaskTable:
         fields[at.NEXT] = at.TASK_WORDS + len(rest)
         self.words += [fields.get(field, 0) for field in range(at.TASK_WORDS)] + rest
 
-    def _add_jump(self, jump: Jump, trip_work: int | None) -> None:
+    def _add_jump(self, jump: GoTo, trip_work: int | None) -> None:
         # While a step is running, its status is false.
-        flag = self._argument(Address(jump.unless, 0), ()) if jump.unless else (at.IN_STATUS, 0, 0)
+        flag = (at.IN_STATUS, 0, 0) if jump.unless is None else self._argument([jump.unless, 0], ())
         work = 0 if trip_work is None else trip_work + WORK_OF_A_TRIP
         self._add_task({at.KIND: at.JUMP_UNLESS, at.TRIP_WORK: work}, list(flag))
 
-    def _add_exchange(self, exchange: Exchange) -> None:
+    def _add_exchange(self, exchange: Swap) -> None:
         call = exchange.prepare(
-            exchange.part, [tuple(map(self._value, x)) for x in exchange.shapes]
+            exchange.part, [ir.resolve(shape, self._sizes) for shape in exchange.shapes]
         )
         self.calls.append(call)
         fields = {
@@ -130,28 +122,24 @@ class TaskTable:
             at.CALLED: call.function,
             at.CALLED_WITH: call.words.ctypes.data,
             at.ON_FAILURE: id(call.fail),
-            at.IN_BACKGROUND: not exchange.results,
+            at.IN_BACKGROUND: exchange.in_background,
         }
-        self._add_task(fields, list(self._argument(Address(exchange.pieces[0], 0), ())))
+        self._add_task(fields, list(self._argument([exchange.pieces[0], 0], ())))
 
-    def _add_chain(self, chain: Chain, blocks: Blocks) -> None:
-        memory, rows = self._loaded.plan.memory, min(blocks.rows, blocks.grain * blocks.chunk)
-        scratch = self._place(
-            memory.scratch.get(chain, []),
-            lambda buffer: self._value(memory.row_strides[buffer]) * rows,
-        )
+    def _add_chain(self, chain: Calls, blocks: Blocks) -> None:
+        rows = min(blocks.rows, blocks.grain * blocks.chunk)
+        scratch = self._place(chain.scratch, lambda number: self._row_bytes(number) * rows)
         self.arena_bytes = max(
             self.arena_bytes, self._scratch_at + scratch * max(1, blocks.threads)
         )
         calls: list[int] = []
-        for kernel in chain.kernels:
-            source, function = self._loaded.kernels[kernel]
-            assert len(source.arguments) + 2 <= at.MOST_ARGUMENTS  # fusion keeps far below it
-            partial = [each.target.buffer for each in kernel.body if each.parts is not None]
-            arguments = source.arguments
+        for name, arguments, partial in chain.kernels:
+            assert len(arguments) + 2 <= at.MOST_ARGUMENTS  # fusion keeps far below it
+            function = self._functions[name]
             if self._detour:
-                function, extra = self._detour(kernel, blocks, self._sizes)
+                function, extra = self._detour(self._kernels, function, blocks, self._sizes)
                 arguments = [*extra, *arguments]
+            self._kernels += 1
             calls += (function, len(arguments), bool(partial))
             for argument in arguments:
                 calls += self._argument(argument, partial)
@@ -167,26 +155,22 @@ class TaskTable:
         }
         self._add_task(header, calls)
 
-    def _argument(
-        self, argument: Address | Extent, partial: Sequence[Buffer]
-    ) -> tuple[int, int, int]:
-        if not isinstance(argument, Address):
+    def _argument(self, argument: Argument, partial: Sequence[int]) -> tuple[int, int, int]:
+        if not isinstance(argument, list):
             return at.ABSOLUTE, self._value(argument), 0
-        buffer, plan = argument.buffer.storage, self._loaded.plan
-        item = buffer.dtype.itemsize
-        offset = self._value(argument.offset) * item
-        match buffer.role:
+        number, start = argument
+        role, position, item, size, row_stride, _ = self._buffers[number]
+        offset = self._value(start) * item
+        match role:
             case "input":
-                return at.FIRST_ARRAY + buffer.position, offset, 0
+                return at.FIRST_ARRAY + position, offset, 0
             case "output":
-                return at.FIRST_ARRAY + len(plan.program.inputs) + buffer.position, offset, 0
-            case "state":
-                return at.ABSOLUTE, self._state[buffer.position] + offset, 0
-            case "constant":
-                return at.ABSOLUTE, self._loaded.constants[buffer][1] + offset, 0
+                return at.FIRST_ARRAY + self._feeds + position, offset, 0
+            case "state" | "constant":
+                return at.ABSOLUTE, self._addresses[role][position] + offset, 0
             case "status":
                 return at.IN_STATUS, 0, 0
-        offset += self._offsets[buffer]
-        if buffer in plan.memory.row_strides:
-            return at.IN_SCRATCH, offset, self._value(plan.memory.row_strides[buffer]) * item
-        return at.IN_ARENA, offset, self._value(buffer.size) * item if buffer in partial else 0
+        offset += self._offsets[number]
+        if row_stride is not None:
+            return at.IN_SCRATCH, offset, self._row_bytes(number)
+        return at.IN_ARENA, offset, self._value(size) * item if number in partial else 0

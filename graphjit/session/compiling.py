@@ -1,13 +1,19 @@
-"""Compiles a program for the devices that it is placed on. Importing this imports the compiler."""
+"""Compiles a program for the devices that it is placed on.
+
+What only planning or a GPU needs is imported when it is needed, to keep a warm start short.
+"""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from graphjit import ir
 from graphjit.ir.devices import CPU, DeviceOf
-from graphjit.passes.partition import devices_used, partition
 from graphjit.runtime.compiled import Compiled, OnDevice
 from graphjit.runtime.executable import Executable
-from graphjit.runtime.explanation import Explanation
+
+if TYPE_CHECKING:
+    from graphjit.runtime.explanation import Explanation
 
 
 def compile_program(program: ir.Program, device_of: DeviceOf | None) -> Compiled:
@@ -15,6 +21,7 @@ def compile_program(program: ir.Program, device_of: DeviceOf | None) -> Compiled
     if len(devices) == 1:
         return _compile_for(program, *devices)
     from graphjit.gpu.spanning import Spanning
+    from graphjit.passes.partition import partition
 
     assert device_of
     return Spanning(program, partition(program, device_of), _compile_for)
@@ -24,6 +31,8 @@ def explain_program(
     program: ir.Program, device_of: DeviceOf | None
 ) -> list[tuple[int, Explanation]]:
     """For each part, with its device."""
+    from graphjit.passes.partition import partition
+
     devices = _devices(program, device_of)
     whole = [(device, program) for device in devices]
     parts = partition(program, device_of).parts if device_of and len(devices) > 1 else whole
@@ -31,7 +40,11 @@ def explain_program(
 
 
 def _devices(program: ir.Program, device_of: DeviceOf | None) -> set[int]:
-    return (devices_used(program, device_of) if device_of else None) or {CPU}
+    if device_of is None:
+        return {CPU}
+    from graphjit.passes.partition import devices_used
+
+    return devices_used(program, device_of) or {CPU}
 
 
 def _compile_for(program: ir.Program, device: int) -> OnDevice:
@@ -44,6 +57,8 @@ def _compile_for(program: ir.Program, device: int) -> OnDevice:
 
 
 def _explain_for(program: ir.Program, device: int) -> Explanation:
+    from graphjit.runtime.explanation import Explanation
+
     if device == CPU:
         return Explanation.on_cpu(program)
     from graphjit.gpu.discovery import open_gpu

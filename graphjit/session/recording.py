@@ -25,9 +25,7 @@ from graphjit.ir.printer import SHOWN_ELEMENTS
 from graphjit.ops.definition import Const
 from graphjit.runtime import disk_cache, records
 from graphjit.runtime.compiled import Compiled, OnDevice
-from graphjit.runtime.dataflow import describe_kernels
 from graphjit.runtime.loader import key_of, numba_version
-from graphjit.runtime.profile import Profile
 from graphjit.session import numerics
 from graphjit.session.compiling import compile_program
 from graphjit.session.lowering import Lowered
@@ -55,7 +53,7 @@ def make_executable(
         if part is not executable:
             recorder.outputs.append(f"part {number}")
         recorder.record(seconds)
-        if profile := Profile.active:
+        if profile := OnDevice.profile:
             profile.compile_seconds += seconds
             part.report_to(profile, partial(places_of, {op.name: op for op in recorder.ops}))
     return executable
@@ -76,7 +74,7 @@ class _Recorder:
         self.fetches = [x.name for x in fetches] or list(self.outputs)
         given = zip(stage.inputs, arrays, lowered.patterns, strict=True)
         self.feeds = [(tensor_of(x).name, a, p) for x, a, p in given if a is not None and p]
-        self.sources = {each.name: each.text for each in executable.sources.values()}
+        self.kernels = executable.kernel_names
         self.script = getattr(sys.modules.get("__main__"), "__file__", None) or "<interactive>"
         state = [(node.shape, node.dtype.char) for node in lowered.program.state]
         self.graph = _digest((list(map(_identity, self.ops)), state))
@@ -89,7 +87,7 @@ class _Recorder:
             for name, _, p in self.feeds
         ]
         guards = list(self.lowered.guards.conditions)
-        facts = self.script, self.fetches, self.outputs, self.graph, served, guards, [*self.sources]
+        facts = self.script, self.fetches, self.outputs, self.graph, served, guards, self.kernels
         key = key_of(ascii(facts))
         path = disk_cache.path_of(key, disk_cache.RECORD)
         summary = None if self.executable.kernels_compiled else records.read_summary(path)
@@ -116,7 +114,7 @@ class _Recorder:
             "kernels": len(self.executable.sources),
             "kernels_compiled": self.executable.kernels_compiled,
             "compile_seconds": round(seconds, 4),
-            "code_bytes": sum(map(_size_on_disk, self.sources)),
+            "code_bytes": sum(map(_size_on_disk, self.kernels)),
             "created": time.time(),
             "process": f"{os.getpid()} {_STARTED}",
             "graph": self.graph,
@@ -125,6 +123,8 @@ class _Recorder:
         }
 
     def _details(self) -> records.Details:
+        from graphjit.runtime.dataflow import describe_kernels
+
         lowered, executable = self.lowered, self.executable
         fetched = zip(self.stage.outputs, lowered.results, strict=True)
         outputs = [tensor_of(x).name for x, index in fetched if x is not None and index is not None]
@@ -140,7 +140,7 @@ class _Recorder:
         return {
             "ops": list(map(_describe, self.ops)),
             "kernels": kernels,
-            "sources": self.sources,
+            "sources": {each.name: each.text for each in executable.sources.values()},
             "ir": ir.show(executable.plan.program),
         }
 
