@@ -1,9 +1,7 @@
 """Builds random IR programs, and runs a program both compiled and in NumPy."""
 
-import ctypes
-import mmap
-
 import numpy as np
+from fences import fenced
 
 from graphjit import ir
 from graphjit.runtime.calling import Feed, Signature
@@ -15,21 +13,6 @@ from graphjit.runtime.resources import Resources
 EXTENTS = [1, 1, 2, 3, 5, 7, 8, 15, 16, 17, 31, 33, 48, 65, 130]
 BATCHES = [0, 1, 2, 7, 33, 100, 700]
 LARGEST = 150_000
-LIBC = ctypes.CDLL(None)
-
-
-def fenced(array, at_end):
-    """A copy that touches a page which may be neither read nor written, so a stray access kills."""
-    page = mmap.PAGESIZE
-    pages = -(-array.nbytes // page) + 2
-    memory = mmap.mmap(-1, pages * page)
-    address = np.frombuffer(memory, np.uint8).ctypes.data
-    for fence in (address, address + (pages - 1) * page):
-        assert LIBC.mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
-    start = (pages - 1) * page - array.nbytes if at_end else page
-    copy = np.ndarray(array.shape, array.dtype, memory, start)
-    copy[...] = array
-    return copy
 
 
 def run_compiled(executable, inputs, state, sizes, threads=0, at_end=True):

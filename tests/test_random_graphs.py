@@ -1,20 +1,40 @@
 """Random graphs give their NumPy meaning when compiled, as their None dimensions change."""
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from random_graphs import LARGE, RandomGraph
+import subprocess
+import sys
+from pathlib import Path
 
-SEEDS = st.integers(0, 2**32)
-REPEATABLE = settings(derandomize=True, deadline=None, database=None)
+import pytest
+from random_graphs import LARGE, SMALL, TINY, RandomGraph
+
+TESTS = Path(__file__).parent
+LEFT_OUT = {
+    "Add",  # joins strings, which are never compiled
+    "UninitializedVariables",  # gives strings
+    "HorovodAllreduce",  # in the random programs of test_collectives.py
+    "HorovodBroadcast",
+    "PartitionedCall",  # stands for the ops of a tf.function
+}
+LIST_COMPILED_OPS = """
+import catalogue
+from graphjit.ops.definition import DEFINITIONS
+catalogue.namespaces()
+print(*(name for name, op in DEFINITIONS.items() if op.lower or not op.host))
+"""
 
 
-@settings(REPEATABLE, max_examples=40)
-@given(SEEDS)
+@pytest.mark.parametrize("seed", range(40))
 def test_compiled_graph_matches_numpy(seed):
-    RandomGraph(seed).check()
+    RandomGraph(seed, SMALL if seed % 8 else LARGE).check(fences=(None, "start", "end")[seed % 3])
 
 
-@settings(REPEATABLE, max_examples=10)
-@given(SEEDS)
-def test_compiled_graph_matches_numpy_in_blocks_and_threads(seed):
-    RandomGraph(seed, LARGE).check()
+def test_every_op_is_generated_or_runs_on_the_host():
+    """The ops are listed by another process, since tests define some of their own."""
+    listing = subprocess.check_output([sys.executable, "-c", LIST_COMPILED_OPS], cwd=TESTS)
+    missing = set(listing.decode().split()) - LEFT_OUT
+    missing = {name for name in missing if not name.endswith("Adjoint")}  # these are derived
+    for seed in range(3000):
+        missing -= {op.type for op in RandomGraph(seed, TINY).graph.get_operations()}
+        if not missing:
+            break
+    assert not missing

@@ -9,13 +9,12 @@ import threading
 import numpy as np
 import pytest
 from on_gpu import needs_hardware
-from random_graphs import LARGE, SMALL, RandomGraph, Scale
+from random_graphs import LARGE, SMALL, TINY, RandomGraph
 
 import graphjit as tf
 from graphjit.gpu.discovery import is_simulated, open_gpu
 
 GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
-TINY = Scale([0, 1, 2, 3, 4, 5], [0, 1, 3], 200)
 rng = np.random.default_rng(0)
 
 
