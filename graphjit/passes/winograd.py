@@ -120,7 +120,7 @@ def _best_run(sliding: Sliding) -> int | None:
 
 
 def _either_form(sliding: Sliding, run: int) -> Node:
-    """The transforms would smear a NaN or an infinity, so those are left to the direct form."""
+    """The direct form is kept for small batches, and for what the transforms would smear: NaN."""
     view = sliding.windows.node
     (source,) = view.inputs
     is_padded = source.primitive is prim.pad and uniform_value(source.inputs[1]) == 0
