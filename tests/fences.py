@@ -58,15 +58,15 @@ def fences_everywhere(at_end):
             self.fences = []
             super().__init__(*arguments)
 
-        def _place(self, slots, elements):
+        def _place(self, slots, bytes_of):
             end, self._latest_fences = 0, []
             for buffer in (buffer for slot in slots for buffer in slot):
-                size = elements(buffer) * buffer.dtype.itemsize
+                size = bytes_of(buffer)
                 last = end + PAGE + whole_pages(size)
                 self._offsets[buffer] = last - size if at_end else end + PAGE
                 self._latest_fences += end, last
                 end = last + PAGE
-            if slots is self._loaded.plan.memory.arena:
+            if slots is self._blueprint.arena:
                 self.fences += self._latest_fences
             return end
 
