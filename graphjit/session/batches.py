@@ -18,7 +18,7 @@ from graphjit.session import deadlines
 from graphjit.session.feeds import check_shape, converter
 from graphjit.session.plan import Plan
 from graphjit.session.progress import Progress
-from graphjit.session.runners import Shared
+from graphjit.session.shared import Shared
 
 _SECONDS_A_TURN = 0.005  # between returns to Python, which handles Ctrl-C and shows progress
 _ROWS_AT_ONCE = 1 << 15  # short epochs are shuffled several at a time

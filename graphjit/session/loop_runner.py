@@ -19,15 +19,13 @@ from graphjit.session import deadlines
 from graphjit.session.attempts import NotNative
 from graphjit.session.caches import Lru
 from graphjit.session.engine import NOTHING
+from graphjit.session.host_runner import is_taken
 from graphjit.session.runners import (
     ProgramRunner,
-    Shared,
-    Values,
-    is_taken,
-    look_up,
     run_in_turn,
     runner_for,
 )
+from graphjit.session.shared import Shared, Values, look_up
 from graphjit.session.stages import Stage, stages_of
 from graphjit.session.tasks import Flow, LoopTask, Value
 

@@ -14,13 +14,11 @@ from graphjit.session.engine import interpreter_budget
 from graphjit.session.feeds import check_shape, converter
 from graphjit.session.runners import (
     ProgramRunner,
-    Shared,
-    Values,
-    look_up,
     owned,
     run_in_turn,
     runner_for,
 )
+from graphjit.session.shared import Shared, Values, look_up
 from graphjit.session.stages import stages_of
 from graphjit.session.tasks import Value, Version, flow_of
 

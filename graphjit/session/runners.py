@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphjit import ir
-from graphjit.graph import dtypes
-from graphjit.graph.tensor import Branch, Tensor
-from graphjit.ir.devices import DeviceOf
-from graphjit.ops.state import uninitialized
 from graphjit.runtime.calling import Feed, Signature, Step
-from graphjit.runtime.residence import Residence
-from graphjit.runtime.resources import Resources
-from graphjit.session import deadlines, numerics
+from graphjit.session import deadlines
 from graphjit.session.caches import Lru
 from graphjit.session.engine import Budget, is_interpreted
 from graphjit.session.feeds import converter
 from graphjit.session.garbage import rarely_collected
+from graphjit.session.host_runner import HostRunner
 from graphjit.session.lowering import Lowered, SplitNeeded, lower
 from graphjit.session.patterns import Arrays, contents
-from graphjit.session.placement import Placer
-from graphjit.session.stages import Stage, is_constant, tensor_of
-from graphjit.session.store import Store
+from graphjit.session.shared import Shared, Values, look_up
+from graphjit.session.stages import Stage, tensor_of
 from graphjit.session.tasks import Value
 
 if TYPE_CHECKING:
@@ -36,44 +29,6 @@ if TYPE_CHECKING:
 
 _PROGRAMS_A_STAGE = 32
 _STEPS_A_STAGE = 16
-
-Values = dict[Any, Any]  # by Value: what was fed, and what the stages so far have given
-
-
-@dataclass
-class Shared:
-    """What all the runs of one session share."""
-
-    store: Store
-    resources: Resources
-    placer: Placer | None = None  # without one, everything runs on the CPU
-    lock: threading.RLock = field(default_factory=threading.RLock)  # over the caches
-    programs_made: int = 0
-    planned_runs: int = 0
-    misses: int = 0  # those of them that made a program
-    planned_steps: int = 0  # native steps that a plan ran, not a shortcut
-    kernels_compiled: int = 0
-    kernels_loaded: int = 0
-    is_closed: bool = False
-    on_close: list[Callable[[], None]] = field(default_factory=list)  # these wake waiting host ops
-    acquire = staticmethod(deadlines.acquire)  # how a host op waits
-
-    def clear(self) -> None:
-        self.is_closed = True
-        while self.on_close:
-            self.on_close.pop()()
-        self.store.arrays.clear()
-        self.store.hosts.clear()
-        if self.resources.residence:
-            self.resources.residence.clear()
-
-    def place(self, program: ir.Program, stage: Stage) -> DeviceOf | None:
-        """The first use of a GPU makes every step that is bound from then on look for its state."""
-        device_of = self.placer.place(program, stage.tasks) if self.placer else None
-        if device_of and not self.resources.residence:
-            self.resources.residence = Residence()
-            self.store.note_move()
-        return device_of
 
 
 @dataclass(frozen=True)
@@ -207,7 +162,7 @@ class ProgramRunner:
             if not lowered.replaced:
                 return outputs
             new_values = map(np.asarray, outputs[kept:])
-            with shared.resources.on_host((), _stored(shared, lowered.replaced)):
+            with shared.resources.on_host((), shared.arrays_of(lowered.replaced)):
                 shared.store.commit(dict(zip(lowered.replaced, new_values, strict=True)))
             return outputs[0] if single else outputs[:kept]
 
@@ -223,7 +178,7 @@ def _interpret(
     arrays: Arrays,
 ) -> Any:
     program, inputs = lowered.program, [array for array in arrays if array is not None]
-    written = [*program.updated(state), *_stored(shared, lowered.replaced)]
+    written = [*program.updated(state), *shared.arrays_of(lowered.replaced)]
     with shared.resources.on_host(state, written) if state or lowered.replaced else nullcontext():
         outputs, updates = ir.interpret(program, inputs, state, sizes, _within_deadline)
         results = [None if i is None else owned(outputs[i]) for i in lowered.results]
@@ -235,10 +190,6 @@ def _interpret(
     return results[0] if single else results
 
 
-def _stored(shared: Shared, variables: Sequence[Any]) -> list[ir.Array]:
-    return [shared.store.arrays[x] for x in variables if x in shared.store.arrays]
-
-
 def _within_deadline(body: ir.Program, state: list[Any], operands: Sequence[Any]) -> list[Any]:
     deadlines.check()
     return state
@@ -247,63 +198,6 @@ def _within_deadline(body: ir.Program, state: list[Any], operands: Sequence[Any]
 def owned(array: ir.Array) -> Any:
     """A copy for the user to keep, as a scalar if its rank is 0."""
     return array.copy() if array.ndim else array[()]
-
-
-class HostRunner:
-    """Runs a stage that is one host op."""
-
-    def __init__(self, stage: Stage, shared: Shared) -> None:
-        self.stage, self._shared = stage, shared
-        op = self._op = stage.tasks[0].op
-        self._inputs = [(x, _constant_in(x)) for x in stage.tasks[0].inputs]
-        self._context = shared.store.host(op)
-        self._context.shared = shared
-        if shared.placer:
-            shared.placer.log(stage.tasks, is_on_host=True)
-        self._host: Callable[..., Any] = partial(op.definition.host, **op.attrs)
-        is_source = op.definition.stateful and not any(x.dtype.is_floating for x in op.inputs)
-        if op.outputs and not is_source:
-            self._host = np.errstate(all="ignore")(self._host)  # an iterator has no time for it
-        if numerics.is_enabled():
-            self._host = numerics.checking(op, self._host)
-        self._outputs = [(y, y.dtype.numpy, y.value_index) for y in op.outputs]
-        # An op that only names a resource gives the same one for the life of the session.
-        self._names_resource = not op.inputs and [y.dtype for y in op.outputs] == [dtypes.resource]
-        self._resource: ir.Array | None = None
-
-    def run(self, values: Values) -> Sequence[ProgramRunner]:
-        op, arrays = self._op, []
-        if op.branch and not is_taken(op.branch, values):
-            for y in op.outputs:
-                values.setdefault(y, None)
-            return ()
-        if self._resource is not None:
-            values.setdefault(op.outputs[0], self._resource)
-            return ()
-        for value, constant in self._inputs:
-            array = values.get(value, constant)
-            arrays.append(array if type(array) is np.ndarray else self._input(value, values))
-        try:
-            results = op.definition.listed(self._host(self._context, *arrays))
-        except ir.ShapeError as error:
-            raise op.error(str(error)) from None
-        deadlines.check()
-        for y, dtype, position in self._outputs:
-            if y not in values:  # a feed wins
-                values[y] = np.asarray(results[position], dtype, "C")
-        if self._names_resource:
-            self._resource = results[0]
-        return ()
-
-    def _input(self, value: Value, values: Values) -> ir.Array:
-        array = look_up(value, values, self._shared)
-        if array is None:
-            raise self._op.error("an input was made in a branch that did not run")
-        return array
-
-
-def _constant_in(value: Value) -> ir.Array | None:
-    return tensor_of(value).op.attrs["value"] if is_constant(value) else None
 
 
 def runner_for(stage: Stage, budget: Budget, shared: Shared, fetches: Sequence[Any] = ()) -> Any:
@@ -322,23 +216,3 @@ def run_in_turn(runners: list[Any], values: Values) -> None:
     while pending:
         if parts := pending.pop().run(values):
             pending += parts[::-1]
-
-
-def is_taken(branch: Branch | None, values: Values) -> bool:
-    return branch is None or all(values[x.predicate] == x.sense for x in branch.chain())
-
-
-def look_up(value: Value, values: Values, shared: Shared) -> ir.Array | None:
-    """A value outside any program: one passed on, a constant, or a variable as it stands."""
-    if value in values:
-        found = values[value]
-        if found is None or type(found) is np.ndarray:
-            return found
-        return np.asarray(found, tensor_of(value).dtype.numpy)
-    if isinstance(value, Tensor):
-        constant: ir.Array = value.op.attrs["value"]
-        return constant
-    if value.variable not in shared.store.arrays:
-        raise uninitialized(value.variable)
-    with shared.resources.on_host(_stored(shared, [value.variable])):
-        return shared.store.arrays[value.variable].copy()

@@ -20,7 +20,7 @@ from graphjit.session.fetches import element_for, is_leaf, leaves_of, rebuilt
 from graphjit.session.growth import GrowthWatch
 from graphjit.session.placement import DeviceAttributes, Placer
 from graphjit.session.plan import Plan
-from graphjit.session.runners import Shared
+from graphjit.session.shared import Shared
 from graphjit.session.store import Store
 
 if TYPE_CHECKING:
