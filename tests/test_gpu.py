@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import graphjit as tf
@@ -32,11 +33,17 @@ def test_on_the_simulator():
 
 
 def sources_for(name, monkeypatch):
-    """The kernels of a workload's step: our own, and the calls of libraries."""
-    problem, programs = WORKLOADS[name].problem(), []
+    problem = WORKLOADS[name].problem()
     _, placeholders, fetches = engine_tf1.define(tf, problem, fixed_batch=False)
+    feed_dict = dict(zip(placeholders, problem.batches[0], strict=True))
+    return sources_of_run(fetches, feed_dict, monkeypatch)
+
+
+def sources_of_run(fetches, feed_dict, monkeypatch):
+    """Our own kernels, and the calls of libraries."""
+    programs = []
     monkeypatch.setattr(compiling, "_explain_for", lambda program, _: programs.append(program))
-    tf.Session().explain(fetches, dict(zip(placeholders, problem.batches[0], strict=True)))
+    tf.Session().explain(fetches, feed_dict)
     sources, grids = print_plan(make_plan(*programs, H100), H100)
     return [sources[x] for x in grids], {sources[x].name for x in sources if x not in grids}
 
@@ -56,6 +63,7 @@ def test_every_kernel_of_the_benchmark_compiles_to_ptx(name, monkeypatch, compil
             compiled[source.name] = ptx_of(source.text, source.name, H100)
         assert f".entry {source.name}(" in compiled[source.name]
     ptx = "".join(compiled[source.name] for source in sources)
+    assert ".extern" not in ptx  # what NVVM makes of an intrinsic that it lacks
     if name == "elementwise":
         assert len(sources) == 1 and "ld.global.v4.f32" in ptx and "shfl.sync" in ptx
     wanted = {"cnn": "cudnn_convolution cudnn_filter_gradient", "attention": "cublas_gemm"}
@@ -70,6 +78,17 @@ def test_kernels_become_machine_code_for_old_and_new_gpus(capability, monkeypatc
     sources, _ = sources_for("softmax_mnist", monkeypatch)
     for source in (*sources[:3], copy_kernel(H100), report_kernel(H100)):
         assert compile_kernel(source.text, source.name, capability, 256).startswith(b"\x7fELF")
+
+
+def test_a_wide_epilogue_checks_its_lanes_flushes_denormals_and_divides_exactly(monkeypatch):
+    from graphjit.gpu.compiler import compile_kernel, ptx_of
+
+    x = tf.placeholder(tf.float32, [8192, 64])
+    y = 3 / tf.check_numerics(x @ x[:64], "product")
+    (source,), _ = sources_of_run(y, {x: np.ones(x.shape)}, monkeypatch)
+    ptx = ptx_of(source.text, source.name, H100)
+    assert "fma.rn.ftz.f32" in ptx and "div.rn.ftz.f32" in ptx and "fma.rn.f32" not in ptx
+    assert compile_kernel(source.text, source.name, H100.capability, H100.threads)
 
 
 def test_nothing_of_cuda_is_imported_without_a_gpu():

@@ -155,6 +155,11 @@ def atomic_add(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
         _assembly(f"red.add.{kind}{bits} [$0], $1;", f"l,{register[bits == 64]}", operands)
 
 
+def fail_unless(status: Pointer, ok: Lanes, mask: Lanes) -> None:
+    """NVVM has no intrinsic that folds lanes."""
+    memory.fail_unless(status, arithmetic.across_lanes("and", ok | ~mask), memory.all_lanes(1))
+
+
 def in_shared(like: Pointer, size: int) -> Pointer:
     """Room for `size` elements of the dtype of `like`, which the threads of a block share."""
     return _shared(like.dtype, size)
@@ -175,8 +180,6 @@ def _shared(dtype: Any, size: int) -> Pointer:
 
 def await_inputs() -> None:
     """Waits for the kernels that this one follows, and lets those that follow it be launched."""
-    # Kernels flush denormals, as TensorFlow's do. llvmlite would refuse an attribute that it lacks.
-    set.add(builder().function.attributes, '"nvptx-f32ftz"="true"')
     _assembly("griddepcontrol.wait; griddepcontrol.launch_dependents;")
 
 
@@ -248,5 +251,5 @@ _OWN = (add_products, load, store, store_rows, atomic_add, in_shared, await_inpu
 GPU_BUILTINS: dict[str, Callable[..., Any]] = {
     **BUILTINS,
     **{name: _lane_by_lane(_scalar_function(name)) for name in FUNCTIONS if name in BUILTINS},
-    **{function.__name__: function for function in (*_OWN, is_last_part, fma)},
+    **{function.__name__: function for function in (*_OWN, is_last_part, fail_unless, fma)},
 }

@@ -60,7 +60,8 @@ class CommandWriter:
         layout = self._layout
         if words := layout.small_feed_bytes // WORD:
             blocks = -(-words // (WIDE * self._gpu.threads))
-            launch = Launch(copy_kernel(self._gpu).name, blocks, 1, [self._pinned, self._arena, words])
+            arguments = [self._pinned, self._arena, words]
+            launch = Launch(copy_kernel(self._gpu).name, blocks, 1, arguments)
             order.add(launch, [PINNED], [used[n] for n in layout.small_feeds if n in used])
         for n, size in layout.large_feeds.items():
             copy = Copy(self._arena + layout.inputs[n], self._pinned + layout.inputs[n], size)

@@ -12,6 +12,8 @@ from typing import Any
 from cuda.bindings import nvjitlink
 from numba import cuda
 from numba.cuda import cudadecl, cudaimpl, types
+from numba.cuda.compiler import _compile_pyfunc_with_fixup
+from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.extending import register_model
 from numba.cuda.typing.templates import AbstractTemplate
 
@@ -50,14 +52,19 @@ def compile_kernel(source: str, name: str, capability: Sequence[int], threads: i
 
 def ptx_of(source: str, name: str, gpu: Gpu) -> str:
     function = define(source, name, {"cuda": cuda, **_language()}).py_func
-    ptx: str = cuda.compile_ptx(
-        function,
-        parameter_types(function),
-        device=False,
-        abi="numba",
-        cc=gpu.capability,
-        launch_bounds=gpu.threads,
-    )[0]
+    # Kernels flush denormals, as TensorFlow's do. `cuda.compile_ptx` offers that only with
+    # `fastmath`, which also makes division and square roots inexact.
+    with global_compiler_lock:
+        library, _ = _compile_pyfunc_with_fixup(
+            function,
+            parameter_types(function),
+            device=False,
+            abi="numba",
+            cc=gpu.capability,
+            launch_bounds=gpu.threads,
+        )
+        library._nvvm_options["ftz"] = True
+        ptx: str = library.get_asm_str(gpu.capability)
     (mangled,) = re.findall(r"\.entry (\w+)", ptx)
     if not gpu.starts_early:
         ptx = re.sub(r"griddepcontrol\.\w+;", "", ptx)

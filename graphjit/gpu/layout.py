@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from graphjit import ir
 from graphjit.gpu.device import aligned
 from graphjit.gpu.kernels.printer import TICKETS, Grid
-from graphjit.gpu.machine import Gpu
 from graphjit.gpu.libraries import LibraryCall
+from graphjit.gpu.machine import Gpu
 from graphjit.ir.loops import Buffer, Kernel
 
 if TYPE_CHECKING:
@@ -83,7 +83,9 @@ class Layout:
     def _choose_parts(self, kernel: Kernel, grid: Grid, gpu: Gpu) -> int:
         blocks, most_parts = ir.resolve((grid.blocks, grid.most_parts), self._sizes)
         room = gpu.multiprocessors * grid.blocks_that_fit // max(blocks, 1)
-        parts: int = max(1, min(most_parts, room, MOST_PARTS_OF_A_TILE if kernel.leader.tile else room))
+        if kernel.leader.tile:
+            room = min(room, MOST_PARTS_OF_A_TILE)
+        parts: int = max(1, min(most_parts, room))
         self.launches[kernel], self.tickets[kernel] = (blocks, parts), self.status_bytes
         self.status_bytes += TICKETS.dtype.itemsize * blocks * (parts > 1)
         return parts

@@ -20,6 +20,7 @@ from graphjit.ir.loops import Apply, Buffer, Index, Kernel, Load, Statement
 LARGE_PRODUCT = 100_000_000  # multiply-adds
 NARROWEST = 32  # with a shorter side, the time goes to memory, and an epilogue is worth more
 FEWEST_CHANNELS = 16
+CUDNN_ELEMENTS = 1 << 31  # its tensors have fewer
 WORKSPACE_BYTES = 32 << 20  # as cuBLAS asks for on Hopper
 
 
@@ -50,17 +51,23 @@ class LibraryCall(Kernel):
 
 def hand_to_libraries(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
     for kernel in kernels:
-        product = kernel.leader
-        is_float = product.tile and product.target.buffer.dtype.kind == "f"
-        is_large = is_float and size_of(product.shape) >= LARGE_PRODUCT
-        calls = is_large and (_matrix_product(product) or _convolution(product))
-        if not calls:
-            yield kernel
-            continue
-        yield from calls
-        if kernel.epilogue:
-            kept = itemgetter(slice(len(product.kept)))  # the summed axes come last
-            yield Kernel([x.reindexed(kept(x.shape), kept) for x in kernel.epilogue])
+        is_float = kernel.leader.tile and kernel.leader.target.buffer.dtype.kind == "f"
+        is_large = is_float and size_of(kernel.leader.shape) >= LARGE_PRODUCT
+        yield from (_as_calls(kernel) if is_large else []) or [kernel]
+
+
+def _as_calls(kernel: Kernel) -> list[Kernel]:
+    """With its epilogue apart. It is empty if no library serves."""
+    product, epilogue, target = kernel.leader, kernel.epilogue, kernel.leader.target
+    if target.buffer.storage.role == "state":  # a library would write it after a failed check too
+        apart = replace(target, buffer=Buffer(target.buffer.dtype, target.buffer.size))
+        epilogue = [Statement(product.shape, target, apart, product.origins), *epilogue]
+        product = replace(product, target=apart)
+    calls = _matrix_product(product) or _convolution(product)
+    if calls and epilogue:
+        kept = itemgetter(slice(len(product.kept)))  # the summed axes come last
+        calls.append(Kernel([x.reindexed(kept(x.shape), kept) for x in epilogue]))
+    return calls
 
 
 def _matrix_product(product: Statement) -> list[Kernel]:
@@ -101,7 +108,7 @@ def _convolution(product: Statement) -> list[Kernel]:
     if not all(isinstance(n, int) and n > 0 for n in numbers) or (pixel, channel) != (depth, 1):
         return []
     if (
-        batch * image_step >= 1 << 31
+        batch * max(image_step, size_of((*counts, shape[columns]))) >= CUDNN_ELEMENTS
         or min(depth, shape[columns]) < FEWEST_CHANNELS
         or row % depth
         or image_step % row

@@ -31,8 +31,10 @@ class Order:
         earlier = 0
         for buffer in reads:
             earlier |= self._writes.meeting(buffer)
-        for buffer in writes:  # checks all write the same value, so they need no order
-            earlier |= self._reads.meeting(buffer) | (buffer is not STATUS and self._writes.meeting(buffer))
+        for buffer in writes:
+            earlier |= self._reads.meeting(buffer)
+            if buffer is not STATUS:  # checks all write the same value, so they need no order
+                earlier |= self._writes.meeting(buffer)
         for place, tenant in tenancies:
             holder, before, users = self._tenants.get(place, (tenant, 0, 0))
             if holder is not tenant:

@@ -82,7 +82,7 @@ def atomic_add(buffer: Pointer, index: Any, x: Any, mask: Any) -> None:
 
 
 def fail_unless(status: Pointer, ok: Any, mask: Any) -> None:
-    if mask and not ok:
+    if np.any(mask & ~ok):
         status[0] = 1
 
 

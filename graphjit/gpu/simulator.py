@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import inspect
-import os
 import threading
 import time
 import weakref
@@ -15,7 +14,7 @@ import numpy as np
 from numba import cuda
 
 from graphjit.codegen.source import Source, define
-from graphjit.gpu.device import Command, Copy, Launch, Memory, Ordered, aligned
+from graphjit.gpu.device import Command, Copy, Memory, Ordered, aligned
 from graphjit.gpu.machine import Gpu
 from graphjit.gpu.simulated_builtins import Pointer, language
 from graphjit.ir import Array
@@ -43,7 +42,8 @@ class SimulatedGpu:
 
     def allocate(self, size: int) -> Memory:
         if size > self.memory_bytes:
-            raise MemoryError(f"GPU {self.number} was asked for {size:,} bytes, and has {self.memory_bytes:,} in all")
+            asked = f"GPU {self.number} was asked for {size:,} bytes"
+            raise MemoryError(f"{asked}, and has {self.memory_bytes:,} in all")
         block = self.allocate_pinned(size)
         return Memory(block.ctypes.data, size, block)
 
@@ -73,8 +73,9 @@ class SimulatedGpu:
         began = time.perf_counter()
         if isinstance(command, Copy):
             self.copy(command.target, command.source, command.size)
+        elif callable(command):
+            command(0)
         else:
-            assert isinstance(command, Launch)
             kernel = self._kernels[command.kernel]
             kinds = (each.annotation for each in inspect.signature(kernel.fn).parameters.values())
             arguments = list(map(_argument, kinds, command.words))

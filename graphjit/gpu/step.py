@@ -91,7 +91,8 @@ class GpuStep:
             if time.perf_counter() > began + LONGEST_SPIN:
                 time.sleep(NAP)
         if not mailbox[0]:
-            raise InternalError(None, None, f"GPU {self._device.number} ended a step with no report")
+            message = f"GPU {self._device.number} ended a step with no report"
+            raise InternalError(None, None, message)
         return mailbox[0]
 
     def _start_afresh(self) -> None:

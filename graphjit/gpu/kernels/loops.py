@@ -100,10 +100,9 @@ class LoopPrinter(GpuPrinter):
 
         self.variables = outer_variables
         if vector in self.reduced:
-            totals = {
-                each: self.lines.name(Term(f'across_lanes("{each.fold}", {total.text})', False), "total")
-                for each, total in totals.items()
-            }
+            for statement, total in totals.items():
+                joined = Term(f'across_lanes("{statement.fold}", {total.text})', False)
+                totals[statement] = self.lines.name(joined, "total")
             vector = None
         self._across_team(totals)
         leads = exists if self.team == 1 else f"({exists}) & (member == 0)"
@@ -118,9 +117,9 @@ class LoopPrinter(GpuPrinter):
 
     def _across_team(self, totals: dict[Statement, Term]) -> None:
         spacing = 1 if self.together else self.gpu.threads // self.team
+        team = f"{self.team}, {spacing}, {self.gpu.threads}"
         for statement, total in totals.items() if self.team > 1 else ():
-            arguments = f'"{statement.fold}", {total.text}, {self.team}, {spacing}, {self.gpu.threads}'
-            self.lines.add(f"{total.text} = across_team({arguments})")
+            self.lines.add(f'{total.text} = across_team("{statement.fold}", {total.text}, {team})')
 
     def _across_parts(self, totals: dict[Statement, Term], width: int) -> None:
         """The block that finishes last joins the parts, in an order that never changes."""
@@ -152,7 +151,7 @@ def _streams(kernel: Kernel, axis: int) -> int:
 def _gains_from_width(kernel: Kernel, axis: int, gpu: Gpu) -> bool:
     """Only if the threads are plenty. A symbolic size is guarded, since it may be far from typical."""
     leader, accesses = kernel.leader, kernel.accesses()
-    if leader.ordered or any(access.buffer.role == "status" for access in accesses):
+    if leader.ordered:
         return False
     moving = [x.index for x in accesses if x.index.steps[axis] != 0 or is_scattered(x.index, axis)]
     aligned = sum(is_aligned(index, axis) for index in moving)

@@ -44,8 +44,9 @@ class GpuTerms(TermPrinter):
         text = value.text if value.text.isidentifier() else self.lines.name(value).text
         pointer, place, mask = self._access(target, "y", self.vector is not None)
         line = f"{function}({pointer}, {place}, {text}, {mask.text if mask else 'all_lanes(1)'})"
-        plain = mask is None and function == "store"
-        return self._stores.append((target.buffer, f"{pointer}[{place}] = {text}" if plain else line))
+        if mask is None and function == "store":
+            line = f"{pointer}[{place}] = {text}"
+        return self._stores.append((target.buffer, line))
 
     def finish(self) -> None:
         for _, line in self._stores:
@@ -126,7 +127,9 @@ class GpuPrinter(StatementPrinter):
             number = f"{number} // {self.size(extent)}"
         return [number, *reversed(digits)][: len(extents)]
 
-    def _set_variables(self, number: str, extents: dict[int, Extent], wide: int | None = None) -> None:
+    def _set_variables(
+        self, number: str, extents: dict[int, Extent], wide: int | None = None
+    ) -> None:
         """Along the axis that is `wide`, an extent counts whole vectors."""
         for axis, digit in zip(extents, self._digits(number, [*extents.values()]), strict=True):
             name = self.variables[axis] = f"i{axis}"
