@@ -60,6 +60,11 @@ def resize_area_of_one_pixel(tf):
     return fed(tf, lambda x: tf.image.resize_area(x, [3, 2], True), _bytes(1, 1, 3, 1))
 
 
+def resize_area_keeps_nan_in_place(tf):
+    image = np.float32([1, 2, np.inf, 4, 5, 6, np.nan, 8]).reshape(1, 1, 8, 1)
+    return fed(tf, lambda x: tf.image.resize_area(x, [1, 4]), image)
+
+
 def resize_keeps_or_changes_dtype(tf):
     def sizes(x):
         return [

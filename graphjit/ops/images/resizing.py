@@ -67,8 +67,11 @@ class _Axis:
         indices = ir.apply("minimum", ir.cast(places, np.int32), self.length - 1)
         return gather_along(self.x, self.axis, ir.apply("maximum", indices, 0))
 
+    def for_pixels(self, vector: ir.Node) -> ir.Node:
+        return add_axes(vector, range(1, 4 - self.axis))
+
     def weighted(self, pixels: ir.Node, weights: ir.Node) -> ir.Node:
-        return ir.apply("multiply", pixels, add_axes(weights, range(1, 4 - self.axis)))
+        return ir.apply("multiply", pixels, self.for_pixels(weights))
 
     def mixed(self, places: list[ir.Node], weights: list[ir.Node]) -> ir.Node:
         return _sum(list(map(self.weighted, map(self.pixels, places), weights)))
@@ -126,9 +129,11 @@ def _area(along: _Axis) -> ir.Node:
     def share(place: ir.Node) -> ir.Node:
         low, high = ir.apply("maximum", place, start), ir.apply("add", place, 1)
         covered = ir.apply("subtract", ir.apply("minimum", high, end), low)
-        return ir.apply("divide", ir.apply("maximum", covered, 0), along.scale)
+        part = along.weighted(along.pixels(place), ir.apply("divide", covered, along.scale))
+        # A weight of 0 would let in the NaN of a pixel that is not covered.
+        return ir.apply("select", along.for_pixels(ir.apply("less", 0, covered)), part, 0)
 
-    return along.mixed(places, list(map(share, places)))
+    return _sum(list(map(share, places)))
 
 
 def _resized(images: Tensor, size: Tensor, **attrs: bool) -> Sizes:
