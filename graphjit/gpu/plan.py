@@ -14,7 +14,7 @@ from graphjit.gpu.scans import cut_long_scans
 from graphjit.ir import Node, Program, size_of
 from graphjit.ir import primitives as prim
 from graphjit.ir.extents import typical
-from graphjit.ir.loops import Apply, Index, Inside, Load, Scalar, Statement
+from graphjit.ir.loops import Apply, Branch, Index, Inside, Load, Scalar, Statement, Step
 from graphjit.passes.contraction import product_of
 from graphjit.passes.expressions import Location
 from graphjit.passes.memory import plan_memory
@@ -42,12 +42,16 @@ def make_plan(program: Program, gpu: Gpu) -> Plan:
 
 
 class GpuWriter(Writer):
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, is_nested: bool = False) -> None:
         super().__init__()
-        self._gpu = gpu
+        self._gpu, self._is_nested = gpu, is_nested
 
     def nested(self) -> Writer:
-        return GpuWriter(self._gpu)
+        return GpuWriter(self._gpu, is_nested=True)
+
+    def may_end_run(self, step: Step) -> bool:
+        """The host takes each decision, and can be interrupted at any."""
+        return (isinstance(step, Branch) and not self._is_nested) or super().may_end_run(step)
 
     def contract(self, node: Node, into: Location, left: Location, right: Location) -> None:
         product = product_of(node, into, left, right)

@@ -6,14 +6,14 @@ from collections import defaultdict
 
 from graphjit.ir import postorder
 from graphjit.ir.loops import Buffer, Load, Statement, Step
-from graphjit.passes.dependence import buffers_read, is_check, same_place
+from graphjit.passes.dependence import buffers_read, same_place
 from graphjit.passes.expressions import Location, Reader
 from graphjit.passes.writer import Writer
 
 
 def update_in_place(writer: Writer, updates: dict[Buffer, Buffer]) -> list[Step]:
     """Orders each update after the checks and the readers of the old value, which it overwrites."""
-    checks = [step for step in writer.steps if is_check(step)]
+    checks = [step for step in writer.steps if writer.may_end_run(step)]
     readers: dict[Buffer, list[Step]] = defaultdict(list)
     followers: dict[Step, list[Step]] = defaultdict(list)
     for step in writer.steps:

@@ -147,8 +147,9 @@ def _last_turns(program: Program, turns: dict[Node, Turn], floating: set[Node]) 
         for old in _sources(node, floating):
             if old in program.updates:
                 before[turns[program.updates[old]].device].append(turn)
-    checks = [turns[check] for check in program.checks]
-    return {x: Turn(_first_level_after(earlier + checks, x), x) for x, earlier in before.items()}
+    control = (node for node in turns if "branches" in node.params)  # it can be interrupted
+    exits = [turns[node] for node in (*program.checks, *control)]
+    return {x: Turn(_first_level_after(earlier + exits, x), x) for x, earlier in before.items()}
 
 
 def _first_level_after(turns: Iterable[Turn], device: int) -> int:

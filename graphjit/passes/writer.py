@@ -34,6 +34,10 @@ class Writer(ABC):
         """A place for a matrix that a contraction reads. Its rows need not lie end to end."""
         return Location.filling(Buffer(node.dtype, node.size), node.shape)
 
+    def may_end_run(self, step: Step) -> bool:
+        """If so, the state must not change before it."""
+        return is_check(step)
+
     def fit(self, statement: Statement) -> None:
         """Adds the statement, or others that do the same."""
         self.add(statement)

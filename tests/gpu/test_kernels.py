@@ -161,6 +161,20 @@ def test_long_scans(function, shape, axis):
     agree(lambda x: [ir.scan(function, x, axis)], whole(*shape))
 
 
+def test_the_state_changes_only_after_the_last_decision():
+    """The host leads from one stretch to the next, and may be interrupted between them."""
+    x, inner, count, total = (ir.parameter(name, (), np.int32) for name in "xyct")
+    branches = [ir.Program((inner,), (ir.apply(name, inner),)) for name in ("abs", "negative")]
+    _, (chosen,) = ir.cond(ir.apply("less", x, count), *branches, [x])
+    updates = {count: ir.apply("add", count, x), total: chosen}
+    stretches = for_gpu(ir.Program((x,), (), (), (count, total), updates)).stretches.values()
+    for stretch in stretches:
+        targets = [each.target for kernel in stretch.kernels for each in kernel.statements]
+        changes = sum(target.buffer.storage.role == "state" for target in targets)
+        assert changes == (0 if stretch.flag else 2)
+    assert len(stretches) == 3
+
+
 @needs_hardware
 def test_a_large_batch_of_products():
     agree(

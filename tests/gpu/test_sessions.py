@@ -252,6 +252,21 @@ def test_batches_and_a_time_limit():
     assert session.run(endless, {x: [-1, 2]}).tolist() == [-1, 2]
 
 
+@pytest.mark.parametrize("devices", [("/gpu:0", "/cpu:0"), ("/cpu:0", "/gpu:0")])
+def test_a_time_limit_on_one_device_changes_no_variable_on_another(devices):
+    x = tf.placeholder(tf.float32, [None])
+    with tf.device(devices[0]):
+        v = tf.Variable(0)
+        count = v.assign_add(1)
+    with tf.device(devices[1]):
+        endless = tf.while_loop(lambda y: y[0] > 0, tf.abs, [x])
+    session = tf.Session()
+    session.run(v.initializer)
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        session.run([count, endless], {x: [1, 2]}, options=tf.RunOptions(timeout_in_ms=100))
+    assert session.run([count, endless], {x: [-1, 2]})[0] == 1
+
+
 def test_the_command_profiles_and_lists_an_executable(tmp_path):
     script = tmp_path / "model.py"
     script.write_text(

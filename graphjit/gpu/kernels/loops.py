@@ -149,7 +149,7 @@ def _streams(kernel: Kernel, axis: int) -> int:
 
 
 def _gains_from_width(kernel: Kernel, axis: int, gpu: Gpu) -> bool:
-    """Only if the threads are plenty. A symbolic size is guarded, since it may be far from typical."""
+    """Only if threads are plenty. A symbolic size is guarded, as it may be far from typical."""
     leader, accesses = kernel.leader, kernel.accesses()
     if leader.ordered:
         return False
