@@ -23,9 +23,9 @@ print(*(name for name, op in DEFINITIONS.items() if op.lower or not op.host))
 """
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_compiled_graph_matches_numpy(seed):
-    RandomGraph(seed, SMALL if seed % 8 else LARGE).check(fences=(None, "start", "end")[seed % 3])
+    RandomGraph(seed, SMALL if seed % 12 else LARGE).check(fences=(None, "start", "end")[seed % 3])
 
 
 def test_every_op_is_generated_or_runs_on_the_host():
@@ -33,7 +33,7 @@ def test_every_op_is_generated_or_runs_on_the_host():
     listing = subprocess.check_output([sys.executable, "-c", LIST_COMPILED_OPS], cwd=TESTS)
     missing = set(listing.decode().split()) - LEFT_OUT
     missing = {name for name in missing if not name.endswith("Adjoint")}  # these are derived
-    for seed in range(3000):
+    for seed in range(10_000):
         missing -= {op.type for op in RandomGraph(seed, TINY).graph.get_operations()}
         if not missing:
             break

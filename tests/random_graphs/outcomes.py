@@ -82,7 +82,7 @@ def assert_same_run(g, run, actual, expected):
 
 
 def coarsest_tolerance(g):
-    """A gradient may have been rounded to any of the graph's types on its way, and then cancelled."""
+    """A gradient may be rounded to any of the graph's types on its way, and then cancel."""
     dtypes = {y.dtype.base_dtype for op in g.graph.get_operations() for y in op.outputs}
     return min(0.06, 10 * max(TOLERANCES.get(dtype.name, 0) for dtype in dtypes))
 
