@@ -5,13 +5,15 @@ Old programs are often not Python 3 at all, so this reads statements by pattern 
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
+from bisect import bisect_left
 from collections import ChainMap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from graphjit.text import decoded
 
 _PACKAGES = ("tensorflow", "graphjit")
 _PROSE = re.compile(
@@ -47,14 +49,13 @@ def usages_in(path: Path) -> Iterator[Usage]:
     for cell, source in _cells(path):
         code = _PROSE.sub(_blanked, re.sub(r"\r\n?", "\n", source))
         for line, statement in _statements(code):
+            ends = [end.start() for end in re.finditer("\n", statement)]
             for offset, name in names.used_by(statement):
-                yield Usage(cell, line + statement.count("\n", 0, offset), name)
+                yield Usage(cell, line + bisect_left(ends, offset), name)
 
 
 def _cells(path: Path) -> list[tuple[int | None, str]]:
-    data = path.read_bytes()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")  # the names are ASCII
+    text = decoded(path.read_bytes(), "replace")  # the names are ASCII
     if path.suffix != ".ipynb":
         return [(None, text)]
     try:

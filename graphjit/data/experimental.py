@@ -39,10 +39,15 @@ def CsvDataset(
     na_value: str = "",
     select_cols: Sequence[int] | None = None,
 ) -> Dataset:
-    """A dtype among the defaults stands for a required column. A field cannot span lines."""
+    """A dtype among the defaults stands for a required column."""
 
     def lines(path: Tensor) -> Dataset:
-        return TextLineDataset(path, compression_type).skip(int(header))
+        if not use_quote_delim:
+            return TextLineDataset(path, compression_type).skip(int(header))
+        rows = ops.CsvRowsOf(
+            path, "" if compression_type is None else compression_type, field_delim
+        )
+        return Dataset(rows, TensorSpec((), dtypes.string)).skip(int(header))
 
     def columns(line: Tensor) -> list[Tensor]:
         defaults = [constant([], x) if isinstance(x, DType) else x for x in record_defaults]

@@ -18,7 +18,7 @@ from graphjit.data.readers import Element, Source, Table
 from graphjit.data.shuffling import shuffled
 from graphjit.errors import DataLossError, InvalidArgumentError
 from graphjit.formats.records import FramedRecords
-from graphjit.formats.streams import FixedRecords, Lines, Records
+from graphjit.formats.streams import CsvRows, FixedRecords, Lines, Records
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import DType
 from graphjit.ir import Array
@@ -122,6 +122,11 @@ def _files(
 @_dataset_op("TextLineDataset", filenames=None, compression_type=dtypes.string)
 def TextLines(ctx: HostContext, filenames: Array, compression: bytes) -> Source:
     return _files(ctx, filenames, compression, Lines)
+
+
+@_dataset_op("CsvRowDataset", filenames=None, compression_type=dtypes.string, delim=dtypes.string)
+def CsvRowsOf(ctx: HostContext, filenames: Array, compression: bytes, delimiter: bytes) -> Source:
+    return _files(ctx, filenames, compression, partial(CsvRows, delimiter=delimiter.decode()))
 
 
 @_dataset_op("TFRecordDataset", filenames=None, compression_type=dtypes.string)

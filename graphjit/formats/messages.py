@@ -15,6 +15,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from graphjit.formats.files import corrupt
+from graphjit.text import decoded
 
 _PACKAGE = "tensorflow"
 _BLOCK = re.compile(r"^(enum|message) (\S+)\n((?: .*\n)*)", re.MULTILINE)
@@ -86,7 +87,7 @@ def parse(cls: Any, data: bytes, source: str) -> Any:
 
 def parse_text(cls: Any, data: bytes, source: str) -> Any:
     try:
-        return text_format.Merge(data.decode("utf-8-sig"), cls(), allow_unknown_field=True)
+        return text_format.Merge(decoded(data, "strict"), cls(), allow_unknown_field=True)
     except (text_format.ParseError, ValueError, RecursionError) as error:
         raise corrupt(source, f"it is not a {cls.__name__}: {str(error)[:200]}") from None
 

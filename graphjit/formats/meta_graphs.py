@@ -18,6 +18,7 @@ from graphjit.graph.scopes import GraphKeys
 from graphjit.graph.tensor import Operand, Operation, Tensor
 from graphjit.ops.state import VariableV2
 from graphjit.ops.variables import Variable
+from graphjit.text import is_text
 
 _OF_VARIABLES = {
     GraphKeys.GLOBAL_STEP,
@@ -87,7 +88,7 @@ def read_meta_graph(path: Any) -> Any:
     try:
         return messages.parse(messages.MetaGraphDef, data, path)
     except DataLossError:
-        if b"\0" in data or not data[:1024].isascii():
+        if not is_text(data):
             raise
     return messages.parse_text(messages.MetaGraphDef, data, path)
 

@@ -7,18 +7,21 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import stat
 import weakref
 import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
 from graphjit.errors import InvalidArgumentError, OpError
 from graphjit.formats.files import accessing, corrupt
 from graphjit.ops.context import HostContext
+from graphjit.text import ANY_BYTES, text_in
 
 WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}  # which tell zlib the format
-_ANY_BYTES = "surrogateescape"  # what is not UTF-8 passes through unchanged
 _CHUNK = 256 << 10
 _LINES_AHEAD = 256  # of a plain file, which neither blocks nor fails half way
 
@@ -99,22 +102,49 @@ class Stream:
 
 
 class Lines(Stream):
-    """Unlike TensorFlow, it takes every kind of line end, and drops a byte-order mark."""
+    """Unlike TensorFlow, it takes every kind of line end, and heeds a byte-order mark."""
 
     def __init__(self, path: Any, compression: str = "", skip: int = 0) -> None:
         super().__init__(path, compression)
-        text = io.TextIOWrapper(io.BufferedReader(self._file), "utf-8-sig", _ANY_BYTES)
-        self._source = islice(text, skip, None)
+        with accessing(self.path):
+            text = text_in(self._file)
+        self._source: Iterator[str] = islice(text, skip, None)
         self._lines: list[str] = []
         weakref.finalize(self, text.close)
 
     def read(self, most: int) -> list[bytes]:
         if not self._lines:
-            with accessing(self.path):
-                self._lines += islice(self._source, _LINES_AHEAD if self._has_size else most)
-        lines = [x.removesuffix("\n").encode(errors=_ANY_BYTES) for x in self._lines[:most]]
+            try:
+                with accessing(self.path):
+                    self._lines += islice(self._source, _LINES_AHEAD if self._has_size else most)
+            except UnicodeError as error:
+                problem = f"it is not in the encoding that its byte-order mark names ({error})"
+                raise corrupt(self.path, problem) from None
+        lines = [x.removesuffix("\n").encode(errors=ANY_BYTES) for x in self._lines[:most]]
         del self._lines[:most]
         return lines
+
+
+class CsvRows(Lines):
+    """A row goes on over a line end that lies in a quoted field."""
+
+    def __init__(self, path: Any, compression: str, delimiter: str) -> None:
+        super().__init__(path, compression)
+        self._source = iter(partial(_next_row, self._source, _open_row(delimiter)), "")
+
+
+def _open_row(delimiter: str) -> Callable[[str], object]:
+    """Matches a line that ends inside a quoted field."""
+    mark, inside = re.escape(delimiter), '(?:[^"]++|"")*+'
+    return re.compile(f'(?:(?:"{inside}"|(?!")[^{mark}]*+){mark})*+"{inside}').fullmatch
+
+
+def _next_row(lines: Iterator[str], is_open: Callable[[str], object]) -> str:
+    row = [line := next(lines, "")]
+    while '"' in line and is_open(line) and (following := next(lines, "")):
+        row.append(following)
+        line = '"' + following
+    return "".join(row)
 
 
 class FixedRecords(Stream):

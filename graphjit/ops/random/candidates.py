@@ -19,6 +19,7 @@ from graphjit.ops.definition import OpDef, no_gradient
 from graphjit.ops.random import bits
 from graphjit.ops.random.choices import count_not_above
 from graphjit.ops.random.streams import Stream
+from graphjit.text import text_in
 
 _DRAWS_IN_A_TRIP = 64
 
@@ -90,8 +91,8 @@ def _unigram_weights(
         raise ctx.error("give either vocab_file or unigrams")
     if vocab_file:
         try:
-            with open(vocab_file, "rb") as file:
-                unigrams = [float(line.rpartition(b",")[2]) for line in file if line.strip()]
+            with open(vocab_file, "rb", buffering=0) as raw, text_in(raw) as file:
+                unigrams = [float(line.rpartition(",")[2]) for line in file if line.strip()]
         except (OSError, ValueError) as error:
             raise ctx.error(
                 f"cannot read a weight from each line of {vocab_file}: {error}"

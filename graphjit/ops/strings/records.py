@@ -20,6 +20,7 @@ from graphjit.ops.strings.conversions import parse_number
 from graphjit.ops.strings.each import text_of
 
 _UNDERSCORE = ord("_")  # which Python allows in a number
+_QUOTED_BYTES = 1000  # of a record, in an error
 _SPECIAL = re.compile(rb'["\r\n\0]')
 
 
@@ -27,6 +28,8 @@ def _fields(record: bytes, delimiter: str, has_quotes: bool) -> list[bytes]:
     """Latin-1 has a character for every byte, so any text passes through unchanged."""
     if record and not _SPECIAL.search(record):
         return record.split(delimiter.encode("latin-1"))
+    if len(record) > csv.field_size_limit():  # which is the process's, and only 128 KB at first
+        csv.field_size_limit(len(record))
     quoting: Any = csv.QUOTE_MINIMAL if has_quotes else csv.QUOTE_NONE
     reader = csv.reader(
         [record.decode("latin-1")], delimiter=delimiter, quoting=quoting, strict=True
@@ -79,7 +82,7 @@ def _decode_csv(
                 [f(x) if x and x != missing else _absent(default) for x, f, default in cells]
             )
         except (ValueError, csv.Error) as error:
-            raise ctx.error(f"{error}, in the record {record!r}") from None
+            raise ctx.error(f"{error}, in the record {record[:_QUOTED_BYTES]!r}") from None
     if not records.ndim:
         return [np.array(x, default.dtype) for x, default in zip(rows[0], defaults, strict=True)]
     return [
@@ -109,8 +112,8 @@ def decode_csv(
 ) -> list[Tensor]:
     """A tensor for each column. Its default gives its dtype, and is empty if it is required."""
     defaults, chosen = list(record_defaults), () if select_cols is None else tuple(select_cols)
-    if len(text_of(field_delim)) != 1:
-        raise ValueError(f"`field_delim` must be one character, not {field_delim!r}")
+    if len(text_of(field_delim).encode()) != 1:
+        raise ValueError(f"`field_delim` must be one ASCII character, not {field_delim!r}")
     if chosen and (len(chosen) != len(defaults) or chosen[0] < 0 or [*chosen] != sorted({*chosen})):
         raise ValueError(f"`select_cols` must be an increasing index for each default: {chosen}")
     return DecodeCSV.many(
