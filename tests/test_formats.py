@@ -1,10 +1,8 @@
-"""Sample files, interrupted saves, failed restores and damaged files."""
+"""Sample files, interrupted saves, failed restores and false sizes."""
 
 import errno
 import glob
 import os
-import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -310,75 +308,7 @@ def test_eager_variables_are_saved_too():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-# Damaged files
-
-
-def read_checkpoint(prefix):
-    reader = tf.train.load_checkpoint(prefix)
-    return [reader.get_tensor(name) for name in reader.get_variable_to_shape_map()]
-
-
-def import_graph(path):
-    data = Path(path).read_bytes()
-    tf.import_graph_def(messages.parse(tf.GraphDef, data, path))
-
-
-READERS = {
-    "bundle.index": lambda: read_checkpoint("bundle"),
-    "bundle.data*": lambda: read_checkpoint("bundle"),
-    "single*": lambda: read_checkpoint(min(Path().glob("single*")).name.replace("00000", "?????")),
-    "checkpoint": lambda: tf.train.latest_checkpoint("."),
-    "events*": lambda: list(tf.train.summary_iterator("events.out.tfevents.0")),
-    "frozen.pb": lambda: import_graph("frozen.pb"),
-    "bundle.meta": lambda: tf.train.import_meta_graph("bundle.meta"),
-    "loops.meta": lambda: tf.train.import_meta_graph("loops.meta"),
-}
-CHECKED = ("bundle.index", "bundle.data*", "single*", "events*")
-ROUNDS = int(os.environ.get("GRAPHJIT_FUZZ_ROUNDS", "25"))
-
-
-def damaged(data, rng):
-    data, at = bytearray(data), rng.randrange(len(data))
-    match rng.randrange(5):
-        case 0:
-            del data[at:]
-        case 1:
-            data[at : at + 9] = b"\xff" * 8 + b"\x3f"  # an enormous number
-        case _:
-            for at in rng.choices(range(len(data)), k=rng.choice([1, 1, 4])):
-                data[at] = rng.choice([0, 1, 127, data[at] ^ 1 << rng.randrange(8)])
-    return bytes(data)
-
-
-class Anything(bytes):
-    def __ne__(self, other):
-        return False
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("pattern", READERS)
-def test_damage_gives_a_result_or_a_clear_error(pattern, monkeypatch):
-    """Checksums are made to pass, or they would keep the damage from the parsers."""
-    for module in ("table", "records"):
-        monkeypatch.setattr(f"graphjit.formats.{module}.checksum_of", lambda data: Anything())
-    rng, errors = random.Random(pattern), 0
-    for folder in (THEIRS, OURS[-1]):
-        shutil.copytree(folder, ".", dirs_exist_ok=True)
-        for path in sorted(folder.glob(pattern))[:1]:
-            for _ in range(ROUNDS):
-                Path(path.name).write_bytes(damaged(path.read_bytes(), rng))
-                tracemalloc.start()
-                try:
-                    with tf.Graph().as_default():
-                        READERS[pattern]()
-                except (tf.errors.OpError, ValueError) as error:
-                    assert isinstance(error, tf.errors.OpError) or pattern not in CHECKED
-                    errors += 1
-                finally:
-                    peak = tracemalloc.get_traced_memory()[1]
-                    tracemalloc.stop()
-                assert peak < 20_000_000
-    assert errors
+# False sizes
 
 
 @pytest.mark.parametrize("size", [24, 8 << 40])

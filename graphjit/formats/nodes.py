@@ -112,7 +112,8 @@ def _attrs_for(definition: OpDef, given: Attrs) -> Attrs:
         if defaults.get(name) is not None and type(value) is not type(defaults[name]):
             raise Refusal(f"its attr '{name}' cannot be a {type(value).__name__}")
         attrs[name] = value
-    taken, needed = _keywords(definition.lower or definition.host or definition.shape)
+    owner = DEFINITIONS.get(definition.type.removesuffix("Adjoint"), definition)  # of the attrs
+    taken, needed = _keywords(owner.lower or owner.host or owner.shape)
     if unknown := attrs.keys() - (attrs.keys() - fixed.keys() if taken is None else taken):
         raise Refusal(f"graphjit does not take its attr '{min(unknown)}'")
     if missing := needed - attrs.keys():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copyreg
+import io
 import pickle
 import re
 import sys
@@ -118,15 +119,19 @@ class VocabularyProcessor:
     def restore(cls, filename: Any) -> VocabularyProcessor:
         """Reads TensorFlow's files too. They are pickles, but none of their code is run."""
         with open(filename, "rb") as file:
-            try:
-                processor = _Unpickler(file, encoding="utf-8").load()
-            except (pickle.UnpicklingError, EOFError, TypeError) as error:
-                raise ValueError(f"{filename} holds no plain vocabulary: {error}") from error
-        if not isinstance(processor, VocabularyProcessor):
+            data = file.read()
+        try:
+            processor = _Unpickler(io.BytesIO(data), encoding="utf-8").load()
+        except Exception as error:  # a damaged pickle can raise nearly anything
+            raise ValueError(f"{filename} holds no plain vocabulary: {error}") from error
+        if not isinstance(processor, VocabularyProcessor) or not processor._is_whole():
             raise ValueError(f"{filename} holds no VocabularyProcessor")
         if isinstance(processor._tokenizer, _Name):
             processor._tokenizer = processor._tokenizer.found()
         return processor
+
+    def _is_whole(self) -> bool:
+        return vars(self).keys() >= {"max_document_length", "vocabulary_", "_tokenizer"}
 
 
 @dataclass
@@ -142,12 +147,26 @@ class _Name:
         return getattr(sys.modules[self.module], self.name)
 
 
+class _ScalarType:
+    """Stands for a NumPy dtype, which trusts the state that a pickle gives it and may crash."""
+
+    def __init__(self, code: str, *options: Any) -> None:
+        self.dtype = np.dtype(code)
+
+    def __setstate__(self, state: Any) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+    def scalar(self, data: bytes | str) -> Any:
+        data = data.encode() if isinstance(data, str) else data  # from Python 2
+        return np.frombuffer(data, self.dtype)[0] if self.dtype.itemsize else self.dtype.type()
+
+
 _HARMLESS: dict[tuple[str, str], Any] = {
     **{(home, name): globals()[name] for home in ("graphjit", "tensorflow") for name in __all__},
     ("builtins", "int"): int,
     ("collections", "defaultdict"): collections.defaultdict,
-    ("numpy", "dtype"): np.dtype,
-    ("numpy", "scalar"): np.int64().__reduce__()[0],
+    ("numpy", "dtype"): _ScalarType,
+    ("numpy", "scalar"): _ScalarType.scalar,
     # As Python 2 wrote them.
     ("__builtin__", "int"): int,
     ("__builtin__", "long"): int,
@@ -156,6 +175,11 @@ _HARMLESS: dict[tuple[str, str], Any] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """The one written in Python: C's allocates whatever a damaged index or length asks for."""
+
+    dispatch = pickle._Unpickler.dispatch.copy()
+    del dispatch[pickle.BYTEARRAY8[0]]  # which does so in Python too
+
     def find_class(self, module: str, name: str) -> Any:
         return _HARMLESS.get((module.partition(".")[0], name), _Name(module, name))

@@ -30,6 +30,7 @@ __all__ = [
 
 DEFAULT_SOURCE_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 _UNSIGNED_BYTES = 0x800  # a file's first number is this plus its rank
+_PIECE = 1 << 20  # bytes
 _PATIENCE = 60  # seconds for which a server may be silent
 
 
@@ -153,16 +154,19 @@ def _extract(file: Any, rank: int) -> Array:
     """The array in a compressed IDX file."""
     print("Extracting", file.name)
     try:
-        data = gzip.decompress(file.read())
+        with gzip.GzipFile(fileobj=file, mode="rb") as stream:
+            magic, *shape = (int.from_bytes(stream.read(4)) for _ in range(rank + 1))
+            if magic != _UNSIGNED_BYTES + rank:
+                raise ValueError(f"Invalid magic number {magic} in the MNIST file {file.name}")
+            # Neither the header nor the data decides the memory alone. The checksum comes last.
+            data = bytearray()
+            while piece := stream.read(_PIECE):
+                data += piece[: prod(shape) - len(data)]
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{file.name} is not a whole gzip file: {error}") from None
-    start = 4 * (rank + 1)
-    magic, *shape = (int.from_bytes(data[at : at + 4]) for at in range(0, start, 4))
-    if magic != _UNSIGNED_BYTES + rank:
-        raise ValueError(f"Invalid magic number {magic} in the MNIST file {file.name}")
-    if len(data) < start + prod(shape):
+    if len(data) < prod(shape):
         raise ValueError(f"{file.name} is too short for its array of shape {shape}")
-    return np.frombuffer(data, np.uint8, prod(shape), start).reshape(shape)
+    return np.frombuffer(memoryview(data).toreadonly(), np.uint8).reshape(shape)
 
 
 def extract_images(f: Any) -> Array:
@@ -171,6 +175,8 @@ def extract_images(f: Any) -> Array:
 
 def extract_labels(f: Any, one_hot: bool = False, num_classes: int = 10) -> Array:
     labels = _extract(f, rank=1)
+    if one_hot and (highest := labels.max(initial=0)) >= num_classes:
+        raise ValueError(f"{f.name} has the label {highest}, but there are {num_classes} classes")
     return dense_to_one_hot(labels, num_classes) if one_hot else labels
 
 
