@@ -104,7 +104,10 @@ class Source:
 
 
 class Staging:
-    """Files that are written under temporary names, and renamed in order once all are whole."""
+    """Files that are written under temporary names, and renamed in order once all are whole.
+
+    They reach the disk before the renames, and the renames before a caller removes older files.
+    """
 
     def __init__(self) -> None:
         self._renames: list[tuple[str, str]] = []
@@ -133,10 +136,31 @@ class Staging:
 
     def __exit__(self, failure: object, *details: object) -> None:
         try:
-            for temporary, path in () if failure else self._renames:
-                with accessing(path):
-                    os.replace(temporary, path)
+            if not failure:
+                self._commit()
         finally:
             for temporary in self._temporaries:
                 with suppress(OSError):
                     os.remove(temporary)
+
+    def _commit(self) -> None:
+        for temporary, path in self._renames:
+            with accessing(path):
+                _sync(temporary)
+        for temporary, path in self._renames:
+            with accessing(path):
+                os.replace(temporary, path)
+        for folder in {os.path.dirname(path) for _, path in self._renames}:
+            with suppress(OSError):  # the files are in place, and not every folder can be opened
+                _sync(folder or os.curdir)
+
+
+def _sync(path: str) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot
+            raise
+    finally:
+        os.close(handle)

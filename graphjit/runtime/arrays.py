@@ -33,11 +33,11 @@ class Recycler:
 
     def __init__(self) -> None:
         self._blocks: list[tuple[Array, int]] = []  # the latest last
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     def take(self, shape: tuple[int, ...], dtype: Any) -> Array:
         size = math.prod(shape) * dtype.itemsize
-        with self._lock:
+        with self.lock:
             for position in reversed(range(len(self._blocks))):
                 block = self._blocks[position]
                 if len(block[0]) == size + ALIGNMENT and _references(block) == _UNUSED:
@@ -55,7 +55,14 @@ class Recycler:
             del self._blocks[0]
 
 
+def require_addressable(size: int) -> None:
+    """Past this, sizes would overflow before any allocation had the chance to fail."""
+    if size >= 1 << 62:
+        raise MemoryError(f"no machine has {size:,} bytes")
+
+
 def _block(size: int) -> tuple[Array, int]:
+    require_addressable(size)
     memory = np.empty(size + ALIGNMENT, np.uint8)
     return memory, -memory.ctypes.data % ALIGNMENT
 

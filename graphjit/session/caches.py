@@ -43,7 +43,7 @@ class Shortcuts:
         self.single: dict[Hashable, Step] = {}  # the latest for a fetch
         self.lists: dict[Hashable, Step] = {}  # the latest for a tuple of fetches
         self._recent: dict[Hashable, tuple[Step, ...]] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     def run(self, leaves: tuple[Any, ...], single: bool, feed_dict: Any) -> Any:
         """The results, or NotImplemented if no step takes these feeds."""
@@ -54,14 +54,14 @@ class Shortcuts:
         for step in steps:
             if (results := step(feed_dict)) is not NotImplemented:
                 if len(steps) > 1:
-                    with self._lock:  # a step that another thread has dropped must stay dropped
+                    with self.lock:  # a step that another thread has dropped must stay dropped
                         if self._recent.get((leaves, single)) is steps:
                             self._put_first(leaves, single, step)
                 return results
         return NotImplemented
 
     def add(self, leaves: tuple[Any, ...], single: bool, step: Step) -> None:
-        with self._lock:
+        with self.lock:
             others = self._recent.get((leaves, single), ())
             self._recent[leaves, single] = (step, *others[: _RECENT_STEPS - 1])
             self._put_first(leaves, single, step)
@@ -73,6 +73,6 @@ class Shortcuts:
             self.lists[leaves] = step
 
     def clear(self) -> None:
-        with self._lock:
+        with self.lock:
             for table in (self._recent, self.single, self.lists):
                 table.clear()

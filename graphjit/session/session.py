@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Session:
         if not isinstance(config, ConfigProto | None):
             raise TypeError(f"`config` must be a tf.ConfigProto, not {config!r}")
         self._graph, self._config = graph or get_default_graph(), config or ConfigProto()
-        self._closed = False
+        self._closed = self._is_torn = False
         self._contexts: list[ExitStack] = []
         self._shortcuts = Shortcuts()
         self._single_steps, self._list_steps = self._shortcuts.single, self._shortcuts.lists
@@ -73,6 +74,7 @@ class Session:
         self._shared = Shared(store, Resources(threads, poll=deadlines.check), self._placer)
         self._spellings_seen = 0
         self._growth = GrowthWatch(self._graph)
+        _sessions.add(self)
 
     @property
     def graph(self) -> Graph:
@@ -134,8 +136,7 @@ class Session:
 
     def _plan_for(self, leaves: Leaves, feed_dict: Mapping[Any, Any]) -> tuple[Plan, Keys]:
         """The plan, and the keys of `feed_dict` in the order of the plan's feeds."""
-        if self._closed:
-            raise RuntimeError("Attempted to use a closed Session.")
+        self._require_open()
         spelling = (leaves, tuple(feed_dict))
         if found := self._spellings.find(spelling):
             return found
@@ -221,10 +222,34 @@ class Session:
     @contextmanager
     def storage(self) -> Iterator[Store]:
         """The variables' own arrays, which no run changes meanwhile."""
-        if self._closed:
-            raise RuntimeError("Attempted to use a closed Session.")
+        self._require_open()
         with self._shared.resources.on_host((), written=list(self._shared.store.arrays.values())):
             yield self._shared.store
+
+    def _require_open(self) -> None:
+        if self._is_torn:
+            raise RuntimeError(
+                "This process was forked while another thread was using the Session. "
+                "Fork between runs, or make a new Session here."
+            )
+        if self._closed:
+            raise RuntimeError("Attempted to use a closed Session.")
+
+    def _after_fork(self) -> None:
+        """A lock that is held now will never be released, and what it guards may be half done."""
+        resources = self._shared.resources
+        for lock in (
+            self._shared.lock,
+            self._shortcuts.lock,
+            resources.lock,
+            resources.results.lock,
+        ):
+            if lock.acquire(blocking=False):
+                lock.release()
+            else:
+                self._closed = self._is_torn = True
+        if self._is_torn:
+            self._shortcuts, self._single_steps, self._list_steps = Shortcuts(), {}, {}
 
     def list_devices(self) -> list[DeviceAttributes]:
         return self._placer.devices()
@@ -234,6 +259,8 @@ class Session:
 
     def close(self) -> None:
         """Frees the variables and the compiled programs."""
+        if self._is_torn:
+            return
         with self._shared.lock:
             self._closed = True
             self._shortcuts.clear()
@@ -256,6 +283,15 @@ class Session:
         if graph is not None:
             contexts.enter_context(graph.as_default())
         contexts.enter_context(self.as_default())
+
+
+def _after_fork() -> None:
+    for session in _sessions:
+        session._after_fork()
+
+
+_sessions: WeakSet[Session] = WeakSet()
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class InteractiveSession(Session):
