@@ -67,6 +67,14 @@ def valid_shape(extents: Iterable[ir.Extent]) -> ir.Shape:
     return shape
 
 
+def require_room(dtype: Any, *counts: ir.Extent) -> None:
+    """Sizes and places must fit the integers that report them, or they would wrap around."""
+    for count in counts:
+        if np.dtype(dtype).itemsize < 8 and count > np.iinfo(dtype).max:
+            problem = f"{ir.first_value(count)} is more than {np.dtype(dtype)} can hold"
+            raise ir.ShapeError(f"{problem}; ask for int64 if the op offers it")
+
+
 def unknown_sizes(rank: int | None) -> Sizes:
     return None if rank is None else (None,) * rank
 

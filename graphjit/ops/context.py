@@ -49,6 +49,8 @@ class HiddenState:
 class Context:
     """Given to `lower`. It collects the op's effects, which the session then puts in place."""
 
+    is_run = True  # or else static values are being worked out, from made-up sizes
+
     def __init__(self, op: Operation, statics: Statics) -> None:
         self.op, self.error = op, op.error
         self.checks: list[ir.Node] = []

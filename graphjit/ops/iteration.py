@@ -24,6 +24,7 @@ from graphjit.ops.static import constant_value
 
 __all__ = ["foldl", "foldr", "map_fn", "scan", "while_loop"]
 
+_DEEPEST = 12  # each level of nesting doubles the time that a session takes to prune the loops
 LONGEST_UNROLLED = 64  # the most trips, if their number is fixed, that lowering may write out
 Step: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -129,6 +130,8 @@ def iterate(
         return ended if back_prop else nest.map_structure(_stopped, ended)
 
     loop = Loop(limit, room, reverse)
+    if loop.depth > _DEEPEST:
+        raise ValueError(f"Loops can be nested at most {_DEEPEST} deep")
     shapes = [...] * len(leaves) if invariants is None else invariants
     carried = [_carry(loop, *pair) for pair in zip(leaves, shapes, strict=True)]
     rows = [loop.row_of(Rows(x), x.sizes and x.sizes[1:]) for x in sources]

@@ -94,6 +94,10 @@ class Loop:
     written: set[Operation] = field(default_factory=set)  # variables
 
     @property
+    def depth(self) -> int:
+        return 1 + (self.parent.depth if self.parent else 0)
+
+    @property
     def carried(self) -> list[Carried]:
         return [part for part in self.parts if isinstance(part, Carried)]
 

@@ -102,6 +102,7 @@ def _evaluate(op: Operation) -> list[ir.Array | None]:
     if any(value is None for value in values) and not op.outputs[0].dtype.is_integer:
         return unknown
     guards, ctx = ir.Guards(), Context(op, Statics())
+    ctx.is_run = False
     nodes = [_stand_in(x, value, guards) for x, value in zip(op.inputs, values, strict=True)]
     try:
         results = op.definition.listed(op.definition.lower(ctx, *nodes, **op.attrs))

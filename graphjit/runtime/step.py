@@ -13,7 +13,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from graphjit import ir
 from graphjit.runtime import layout as at
-from graphjit.runtime.arrays import RECYCLED_FROM
+from graphjit.runtime.arrays import RECYCLED_FROM, require_addressable
 from graphjit.runtime.calling import Feed, Signature, Step
 from graphjit.runtime.loader import load_entry
 from graphjit.runtime.resources import Resources
@@ -56,6 +56,7 @@ def make_step(
     explain_failure: Callable[[Any], None],
 ) -> Step:
     """`explain_failure` must raise. The step keeps it alive, and with it all that it refers to."""
+    require_addressable(tasks.arena_bytes)
     kept: list[object] = [shared, tasks.calls]
 
     def reference(value: object) -> int:

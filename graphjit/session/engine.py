@@ -25,6 +25,7 @@ _COPYING = (prim.parameter, prim.constant, prim.extent, prim.reshape)
 NOTHING = (0, 0)
 _SMALL = (400, 1_000_000)  # a hundred such runs take less time than compiling one
 _ONCE = (math.inf, 1_000_000_000)
+_MOST_AXES = 16  # a kernel has a loop for each and a few more, and Python nests at most 20
 
 
 def interpreter_budget(flow: Flow, fed: Sequence[Tensor], asks_for_gpu: bool = False) -> Budget:
@@ -46,12 +47,20 @@ def _brings_data(task: Task) -> bool:
 def is_interpreted(program: ir.Program, budget: Budget) -> bool:
     if _is_set("GRAPHJIT_INTERPRET") or holds_text(program):
         return True
+    if any(map(_has_too_many_axes, program.nodes())):
+        return True
     if _is_set("GRAPHJIT_ALWAYS_COMPILE"):
         return False
     if budget == _SMALL and program.updates:  # random draws, which are made to be repeated
         return False
     working = [node for node in program.nodes() if node.primitive not in _COPYING]
     return len(working) <= budget[0] and sum(map(work_of, working)) <= budget[1]
+
+
+def _has_too_many_axes(node: ir.Node) -> bool:
+    if node.primitive is prim.contract:
+        return len({*node.params["left"], *node.params["right"]}) > _MOST_AXES
+    return node.rank > _MOST_AXES and sum(extent != 1 for extent in node.shape) > _MOST_AXES
 
 
 def holds_text(program: ir.Program) -> bool:

@@ -19,6 +19,7 @@ from graphjit.ops.axes import (
     drop_axes,
     normal_axis,
     require_rank,
+    require_room,
     spliced,
     static_axis,
     unknown_sizes,
@@ -43,6 +44,18 @@ def vector_of(extents: Sequence[ir.Extent], dtype: Any) -> ir.Node:
     return ir.stack([ir.constant(extent, dtype) for extent in extents])
 
 
+def _lower_shape(ctx: Context, x: ir.Node, *, out_type: DType) -> ir.Node:
+    if ctx.is_run:
+        require_room(out_type.numpy, *x.shape)
+    return vector_of(x.shape, out_type.numpy)
+
+
+def _lower_size(ctx: Context, x: ir.Node, *, out_type: DType) -> ir.Node:
+    if ctx.is_run:
+        require_room(out_type.numpy, x.size)
+    return ir.constant(x.size, out_type.numpy)
+
+
 def _measure(type: str, shape: Any, lower: Any) -> OpDef:
     return OpDef(
         type,
@@ -50,13 +63,13 @@ def _measure(type: str, shape: Any, lower: Any) -> OpDef:
         dtypes={"out_type": INDICES},
         output="out_type",
         shape=lambda x, out_type: shape(x),
-        lower=lambda ctx, x, out_type: lower(x, out_type.numpy),
+        lower=lower,
         gradient=no_gradient,
     )
 
 
-Shape = _measure("Shape", lambda x: (x.rank,), lambda x, dtype: vector_of(x.shape, dtype))
-Size = _measure("Size", lambda x: (), lambda x, dtype: ir.constant(x.size, dtype))
+Shape = _measure("Shape", lambda x: (x.rank,), _lower_shape)
+Size = _measure("Size", lambda x: (), _lower_size)
 Rank = OpDef(
     "Rank",
     inputs={"input": "T"},
@@ -72,6 +85,8 @@ def _dense_shape(x: Any) -> Tensor | None:
 
 
 def _known(value: Any, dtype: DType, name: str | None) -> Tensor:
+    if dtype is dtypes.int32:
+        require_room(dtype.numpy, *(value if isinstance(value, tuple) else [value]))
     return constant_of(np.array(value, dtype.numpy), name=name)
 
 

@@ -20,6 +20,7 @@ from graphjit.ops.axes import (
     distinct_axes,
     normal_axis,
     positions,
+    require_room,
     static_axis,
     unknown_sizes,
     widened,
@@ -219,6 +220,7 @@ def _place_of(type: str, extreme: str) -> OpDef:
         length = x.shape[axis]
         if not length:
             raise ir.ShapeError(f"axis {axis} of shape {ir.show_shape(x.shape)} is empty")
+        require_room(output_type.numpy, length - 1)
         x = ir.cast(x, np.uint8) if x.dtype == bool else x
         if extreme == "minimum":
             x = ir.apply("negative" if is_float(x.dtype) else "not", x)

@@ -16,6 +16,7 @@ from graphjit.ops.axes import (
     normal_axis,
     positions,
     require_rank,
+    require_room,
     require_same_shape,
     static_integer,
     widened,
@@ -59,6 +60,7 @@ def _require_enough(length: ir.Extent, k: int) -> None:
         raise ir.ShapeError(f"k must not be negative, but is {k}")
     if length < k:
         raise ir.ShapeError(f"cannot take the top {k} of {ir.first_value(length)} elements")
+    require_room(np.int32, length)
 
 
 def _ranks(x: ir.Node) -> ir.Node:
