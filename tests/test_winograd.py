@@ -84,6 +84,15 @@ def test_an_extreme_value_reaches_only_the_results_that_read_it(everywhere, oper
         np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-3)
 
 
+@pytest.mark.parametrize("operand", range(3))
+def test_a_tiny_operand_is_not_flushed_to_zero(everywhere, operand):
+    single, double = both((9, 11, 19), (5, 5, 19, 21), padding="SAME")
+    values = [np.sign(x) * (2e-38 if n == operand else 1e9) for n, x in enumerate(single.draw(3))]
+    scales = double([abs(x) for x in values])
+    for found, exact, scale in zip(single(values), double(values), scales, strict=True):
+        np.testing.assert_allclose(found, exact, rtol=0, atol=BOUND * scale.max())
+
+
 @pytest.mark.parametrize(
     ("side", "taps", "channels", "stride", "dtype", "shortened"),
     [

@@ -23,7 +23,8 @@ from graphjit.passes.rewriting import inside_branches, substitute
 from graphjit.passes.simplify import uniform_value
 
 POINTS = (0, 1, -1, 2, -1 / 2, -2, 1 / 2)  # and infinity. More would cost accuracy.
-LARGEST_SAFE = 2.0**40  # no sum of products of smaller numbers overflows
+# With each operand's peak between these, no sum overflows and none that counts is flushed.
+SMALLEST_SAFE, LARGEST_SAFE = 2.0**-40, 2.0**40
 
 # Costs are counted in multiply-adds.
 TRANSFORM_COST = 24  # for each value at a point
@@ -139,7 +140,10 @@ def _either_form(sliding: Sliding, run: int) -> Node:
 def _is_moderate(x: Node) -> Node:
     if x.primitive is prim.view and x.size == x.inputs[0].size:
         x = x.inputs[0]  # so that a filter and its mirror image share one test
-    return ir.reduce("and", ir.apply("less", ir.apply("abs", x), LARGEST_SAFE), range(x.rank))
+    peak = ir.reduce("maximum", ir.apply("abs", x), range(x.rank))  # NaN, if there is one
+    return ir.apply(
+        "and", ir.apply("less", SMALLEST_SAFE, peak), ir.apply("less", peak, LARGEST_SAFE)
+    )
 
 
 def _at_points(sliding: Sliding, run: int, source: Node, other: Node) -> Node:
