@@ -84,7 +84,7 @@ class CudaGpu:
             raise MemoryError(f"the host cannot pin {size:,} bytes for GPU {self.number}")
         block = (ctypes.c_uint8 * size).from_address(_checked((result, address)))
         self._release_with(block, cu.cuMemFreeHost, address)
-        return np.frombuffer(block, np.uint8)
+        return np.frombuffer(memoryview(block), np.uint8)
 
     def _release_with(self, owner: object, release: Callable[[Any], object], handle: Any) -> None:
         def when_idle() -> None:

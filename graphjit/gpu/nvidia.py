@@ -45,8 +45,12 @@ class _Library:
         self.handle = self.new(create)
 
     def __call__(self, function: str, *arguments: Any) -> None:
-        if status := getattr(self._functions, self._name + function)(*arguments):
+        if status := self.attempt(function, *arguments):
             raise InternalError(None, None, f"{self._name}{function} failed with status {status}")
+
+    def attempt(self, function: str, *arguments: Any) -> int:
+        """Gives the status, which is 0 for success."""
+        return int(getattr(self._functions, self._name + function)(*arguments))
 
     def new(self, create: str) -> c_void_p:
         self(create, byref(made := c_void_p()))
@@ -114,8 +118,8 @@ def _cudnn(
     dnn(f"GetConvolution{kind}Algorithm_v7", *problem, len(ranked), byref(count), ranked)
     for algorithm in ranked[: count.value]:
         if algorithm.status == 0 and algorithm.determinism == CUDNN_DETERMINISTIC:
-            dnn(f"GetConvolution{kind}WorkspaceSize", *problem, algorithm.number, byref(needed))
-            if needed.value <= room:
+            query = f"GetConvolution{kind}WorkspaceSize", *problem, algorithm.number, byref(needed)
+            if dnn.attempt(*query) == 0 and needed.value <= room:
                 break
     else:
         raise MemoryError(f"cuDNN has no algorithm for a convolution in {room:,} bytes")
