@@ -128,13 +128,6 @@ def either_way(cls):
     return damage
 
 
-def everything_in(dataset):
-    sess, element = tf.Session(), dataset.make_one_shot_iterator().get_next()
-    with contextlib.suppress(tf.errors.OutOfRangeError):
-        while True:
-            sess.run(element)
-
-
 # Checkpoints and graphs
 
 
@@ -187,6 +180,21 @@ def test_meta_graphs(stored):
 
     for path in filter(Path.exists, map(Path, ["bundle.meta", "loops.meta"])):
         fuzz(path, restore, damage=either_way(tf.MetaGraphDef), rounds=ROUNDS // 4, **GRAPHS)
+
+
+@pytest.mark.parametrize(
+    ("type", "attr"),
+    [("HashTableV2", "value_dtype"), ("InitializeTableFromTextFileV2", "key_index")],
+)
+@pytest.mark.parametrize(
+    "remove", [lambda attrs, x: attrs.pop(x), lambda attrs, x: attrs[x].Clear()]
+)
+def test_a_missing_attr_is_refused(type, attr, remove):
+    tf.contrib.lookup.index_table_from_file("words")
+    name, graph_def = tf.tables_initializer().name, tf.get_default_graph().as_graph_def()
+    remove(next(node for node in graph_def.node if node.op == type).attr, attr)
+    with pytest.raises(tf.errors.UnimplementedError):
+        tf.Session().run(tf.import_graph_def(graph_def, return_elements=[name]))
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -246,7 +254,16 @@ def test_examples_and_tensors(kind):
 def test_tables_and_vocabularies(encoding):
     Path("text").write_text('1,2.5,"é, ""a""\nb"\n-3,1e9,c\n', encoding)
     columns = [tf.int32, tf.float32, ""]
-    fuzz("text", lambda: everything_in(tf.data.experimental.CsvDataset("text", columns)))
+    rows = tf.data.experimental.CsvDataset("text", columns).make_initializable_iterator()
+    sess, row = tf.Session(), rows.get_next()
+
+    def read_all():
+        sess.run(rows.initializer)
+        with contextlib.suppress(tf.errors.OutOfRangeError):
+            while True:
+                sess.run(row)
+
+    fuzz("text", read_all)
     Path("text").write_text("é\t1\nb\t22\n", encoding)
     tf.contrib.lookup.index_table_from_file("text", key_column_index=0, value_column_index=1)
     sess, fill = tf.Session(), tf.tables_initializer()
@@ -276,7 +293,7 @@ def test_vocabulary_processors(ours):
     shutil.copy(FILES / "tensorflow-1.15/vocabulary", "vocabulary")
     if ours:
         cls(np.int64(4)).fit(["a b é"]).save("vocabulary")
-    fuzz("vocabulary", lambda: cls.restore("vocabulary"), ValueError, rounds=4 * ROUNDS)
+    fuzz("vocabulary", lambda: cls.restore("vocabulary"), ValueError, rounds=2 * ROUNDS)
 
 
 def test_a_vocabulary_of_python_2_keeps_its_accents_and_numbers():

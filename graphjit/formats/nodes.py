@@ -41,6 +41,7 @@ from graphjit.ops.random import candidates, stateless  # noqa: F401 (adds ops)
 
 LOOP = "it belongs to a loop frame of TensorFlow 1"
 _FRAME_TYPES = ("Enter", "Exit", "LoopCond", "NextIteration")
+_SCALARS = ("bool", "int", "float", "str", "DType")  # as annotations
 _LAST_WITH_VAGUE_SCALARS = 21  # up to this GraphDef version, a placeholder's `[]` means any shape
 
 
@@ -113,7 +114,9 @@ def _attrs_for(definition: OpDef, given: Attrs) -> Attrs:
             raise Refusal(f"its attr '{name}' cannot be a {type(value).__name__}")
         attrs[name] = value
     owner = DEFINITIONS.get(definition.type.removesuffix("Adjoint"), definition)  # of the attrs
-    taken, needed = _keywords(owner.lower or owner.host or owner.shape)
+    taken, needed, scalars = _keywords(owner.lower or owner.host or owner.shape)
+    if listed := [name for name in scalars if isinstance(attrs.get(name), list | tuple)]:
+        raise Refusal(f"its attr '{min(listed)}' must hold one value")
     if unknown := attrs.keys() - (attrs.keys() - fixed.keys() if taken is None else taken):
         raise Refusal(f"graphjit does not take its attr '{min(unknown)}'")
     if missing := needed - attrs.keys():
@@ -122,12 +125,13 @@ def _attrs_for(definition: OpDef, given: Attrs) -> Attrs:
 
 
 @cache
-def _keywords(function: Callable[..., Any]) -> tuple[set[str] | None, set[str]]:
-    """The names that `function` takes, or None for any, and the keywords that it needs."""
+def _keywords(function: Callable[..., Any]) -> tuple[set[str] | None, set[str], set[str]]:
+    """The names that `function` takes, or None for any; those that it needs; and its scalars."""
     parameters = inspect.signature(function).parameters.values()
     takes_any = any(x.kind is x.VAR_KEYWORD for x in parameters)
     needed = {x.name for x in parameters if x.kind is x.KEYWORD_ONLY and x.default is x.empty}
-    return None if takes_any else {x.name for x in parameters}, needed
+    scalars = {x.name for x in parameters if x.annotation in _SCALARS}
+    return None if takes_any else {x.name for x in parameters}, needed, scalars
 
 
 def input_dtype(node: Any, position: int) -> DType | None:

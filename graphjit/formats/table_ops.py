@@ -88,9 +88,11 @@ def _find(ctx: HostContext, handle: Array, keys: Array, default: Array) -> Array
     return np.fromiter(values, default.dtype, keys.size).reshape(keys.shape)
 
 
-HashTable = resource_op(
-    "HashTableV2", lambda ctx, *, key_dtype, value_dtype, **hints: _Table(key_dtype, value_dtype)
-)
+def _new(ctx: HostContext, *, key_dtype: DType, value_dtype: DType, **hints: Any) -> _Table:
+    return _Table(key_dtype, value_dtype)
+
+
+HashTable = resource_op("HashTableV2", _new)
 LookupTableImport = stateful_op(
     "LookupTableImportV2",
     _import,

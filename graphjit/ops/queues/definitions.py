@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ def stateful_op(type: str, host: Callable[..., Any], **fields: Any) -> OpDef:
 def resource_op(type: str, make: Callable[..., Any]) -> OpDef:
     """Its tensor holds what `make(ctx, **attrs)` gave, once in each session."""
 
+    @wraps(make)  # whose signature tells an import which attrs the op needs
     def host(ctx: HostContext, **attrs: Any) -> Any:
         if "resource" not in ctx.state:
             ctx.state.setdefault("resource", boxed(make(ctx, **attrs)))
