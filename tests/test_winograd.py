@@ -114,3 +114,12 @@ def test_it_is_chosen_only_where_it_pays(side, taps, channels, stride, dtype, sh
     program = ir.Program((x, w), (ir.contract(windows, "nhwijc", w, "ijcf", "nhwf"),))
     assert ("cond(" in ir.show(plan.make_plan(program, host_machine()).program)) == shortened
     assert "cond(" not in ir.show(plan.optimise(program))
+
+
+@pytest.mark.parametrize("fill", [-9999.0, 1e9])
+def test_a_fill_value_costs_its_neighbours_no_digits(everywhere, fill):
+    single, double = both((9, 11, 19), (5, 5, 19, 21), padding="SAME")
+    values = single.draw(3)
+    values[0][1, 4, :3] = fill
+    scale = double([abs(x) for x in values])[0]
+    assert (abs(single(values)[0] - double(values)[0]) <= BOUND * scale).all()

@@ -25,6 +25,7 @@ from graphjit.passes.simplify import uniform_value
 POINTS = (0, 1, -1, 2, -1 / 2, -2, 1 / 2)  # and infinity. More would cost accuracy.
 # With each operand's peak between these, no sum overflows and none that counts is flushed.
 SMALLEST_SAFE, LARGEST_SAFE = 2.0**-40, 2.0**40
+WIDEST_RANGE = 2.0**10  # between the windows of one line
 
 # Costs are counted in multiply-adds.
 TRANSFORM_COST = 24  # for each value at a point
@@ -121,7 +122,7 @@ def _best_run(sliding: Sliding) -> int | None:
 
 
 def _either_form(sliding: Sliding, run: int) -> Node:
-    """The direct form is kept for small batches, and for what the transforms would smear: NaN."""
+    """The direct form is kept for small batches, and for values that the transforms would smear."""
     view = sliding.windows.node
     (source,) = view.inputs
     is_padded = source.primitive is prim.pad and uniform_value(source.inputs[1]) == 0
@@ -130,7 +131,12 @@ def _either_form(sliding: Sliding, run: int) -> Node:
     source = source.with_inputs([x, source.inputs[1]]) if is_padded else x
     direct = sliding.result.node.with_inputs([view.with_inputs([source]), other])
     quick = _at_points(sliding, run, source, other)
-    safe = ir.apply("and", *map(_is_moderate, operands))
+    peaks = ir.reduce("maximum", ir.apply("abs", operands[0]), [x.rank - 1])  # over the channels
+    safe = ir.apply("and", _is_moderate(peaks), _is_moderate(operands[1]))
+    if is_padded:
+        zero, before = source.inputs[1], source.params["before"][:-1]
+        peaks = prim.pad(source.shape[:-1], x.dtype, peaks, zero, before=before)
+    safe = ir.apply("and", safe, _is_even(peaks, sliding.axis, int(sliding.extents[sliding.tap])))
     repays = ir.apply("less_equal", USES_THAT_REPAY_TRANSFORMING, ir.constant(sliding.uses))
     branches = Program(inputs, (quick,)), Program(inputs, (direct,))
     _, (result,) = ir.cond(ir.apply("and", safe, repays), *branches, operands)
@@ -144,6 +150,17 @@ def _is_moderate(x: Node) -> Node:
     return ir.apply(
         "and", ir.apply("less", SMALLEST_SAFE, peak), ir.apply("less", peak, LARGEST_SAFE)
     )
+
+
+def _is_even(peaks: Node, axis: int, taps: int) -> Node:
+    """Whether no window is dwarfed by another in its line, whose rounding errors it could take."""
+    shape = (*views.replace(peaks.shape, axis, peaks.shape[axis] - taps + 1), taps)
+    moves = tuple(((n, 1),) for n in (*range(peaks.rank), axis))
+    windows = ir.reduce("maximum", ir.view(peaks, shape, moves), [peaks.rank])
+    nonzero = ir.apply("select", ir.apply("equal", windows, 0), np.inf, windows)
+    bound = ir.apply("multiply", ir.reduce("minimum", nonzero, [axis]), WIDEST_RANGE)
+    within = ir.apply("less_equal", ir.reduce("maximum", windows, [axis]), bound)
+    return ir.reduce("and", within, range(within.rank))
 
 
 def _at_points(sliding: Sliding, run: int, source: Node, other: Node) -> Node:
