@@ -6,6 +6,7 @@ it. If the clip read the value at the start of the run, the assign would undo ev
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Mapping
 
 from graphjit.graph.tensor import Operation
@@ -16,21 +17,36 @@ Sources = Mapping[Operation, list[Operation]]  # the ops that each op must follo
 
 
 def order_corrections(sources: Sources) -> None:
-    updates: dict[
-        Operation, Operation
-    ] = {}  # the latest of each variable, unless a plain assign followed
+    corrections = _corrections(sources)
+    corrected: dict[Operation | None, list[Operation]] = {}  # each variable's updates, in order
+    for variable, update, _ in corrections:
+        corrected.setdefault(variable, []).append(update)
     visited: set[Operation] = set()  # by any walk, which keeps the time linear
+    for _, update, assign in corrections:
+        for reader in _made_since(update, assign, sources, visited):
+            # One op may serve the corrections of several variables, as their joint norm does.
+            for x in reader.inputs:
+                updates = corrected.get(variable_read_by(x), [])
+                if earlier := bisect(updates, reader.number, key=lambda op: op.number):
+                    sources[reader].append(updates[earlier - 1])
+
+
+def _corrections(sources: Sources) -> list[tuple[Operation, Operation, Operation]]:
+    """Each variable, update and assign that corrects it, the earliest update first."""
+    found = []
+    latest: dict[Operation, Operation] = {}
     for op in reversed([*sources]):
         for index in op.definition.references:
             variable = variable_behind(op.inputs[index])
-            update = updates.pop(variable, None)
+            update = latest.pop(variable, None)
             # An optimizer's own assign follows a CurrentValue.
             if op.definition is not Assign or (update and update.definition is CurrentValue):
-                updates[variable] = op
-            elif update:
-                for reader in _made_since(update, op, sources, visited):
-                    if variable in map(variable_read_by, reader.inputs):
-                        sources[reader].append(update)
+                latest[variable] = op
+            # A program that puts the assign after the update has chosen the order itself.
+            elif update and all(x.number < update.number for x in op.controls):
+                found.append((variable, update, op))
+                latest[variable] = op  # a second correction must not undo the first
+    return sorted(found, key=lambda correction: correction[1].number)
 
 
 def _made_since(
