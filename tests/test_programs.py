@@ -74,3 +74,48 @@ def test_an_assign_of_a_value_made_before_the_update_sees_the_old_variable():
     sess.run(w.initializer)
     sess.run([w.assign_add(10.0), w.assign(doubled)])
     assert sess.run(w) == 2
+
+
+def clip_twice(w, v):
+    return [w.assign(tf.minimum(w, 12.0)), w.assign(tf.maximum(w, 0.0))]
+
+
+def clip_together(w, v):
+    clipped = tf.minimum(tf.stack([w, v]), 12.0)
+    return [w.assign(clipped[0]), v.assign(clipped[1])]
+
+
+@pytest.mark.parametrize(
+    ("correct", "expected"), [(clip_twice, [11, 13]), (clip_together, [11, 12])]
+)
+def test_several_corrections_keep_every_update(correct, expected):
+    w, v, sess = tf.Variable(1.0), tf.Variable(3.0), tf.Session()
+    sess.run(tf.global_variables_initializer())
+    sess.run([w.assign_add(10.0), v.assign_add(10.0), correct(w, v)])
+    assert sess.run([w, v]) == expected
+
+
+def test_an_assign_that_is_put_after_the_update_can_undo_it():
+    w, sess = tf.Variable(1.0), tf.Session()
+    update, old = w.assign_add(10.0), w + 0
+    with tf.control_dependencies([update]):
+        undo = w.assign(old)
+    sess.run(w.initializer)
+    assert sess.run(undo) == 1
+
+
+def test_a_tpu_estimator_without_a_tpu_gives_each_mode_its_batch_size(tmp_path):
+    def input_fn(params):
+        return tf.data.Dataset.range(12).batch(params["batch_size"])
+
+    def model_fn(features, mode, params):
+        size, step = tf.size(features), tf.train.get_global_step()
+        metrics = lambda x: {"size": tf.metrics.mean(x)}, [size]
+        return tpu.TPUEstimatorSpec(mode, features, tf.to_float(size), step.assign_add(1), metrics)
+
+    tpu = tf.contrib.tpu
+    config = tpu.RunConfig(tpu.TPUConfig(num_shards=8), model_dir=tmp_path)
+    model = tpu.TPUEstimator(model_fn, None, config, None, False, 4, 6)
+    assert model.train(input_fn).evaluate(input_fn) == {"size": 6, "loss": 6, "global_step": 3}
+    with pytest.raises(NotImplementedError, match="use_tpu"):
+        tpu.TPUEstimator(model_fn, config=config)

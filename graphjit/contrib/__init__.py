@@ -23,11 +23,12 @@ if _TYPE_CHECKING:
     from graphjit.contrib import seq2seq as seq2seq
     from graphjit.contrib import slim as slim
     from graphjit.contrib import tensorboard as tensorboard
+    from graphjit.contrib import tpu as tpu
     from graphjit.contrib import training as training
 
 _NAMESPACES = (
     "crf data distributions eager factorization framework layers learn legacy_seq2seq losses "
-    "metrics nn opt rnn seq2seq slim tensorboard training"
+    "metrics nn opt rnn seq2seq slim tensorboard tpu training"
 )
 
 __getattr__, __dir__ = _on_first_use(

@@ -20,6 +20,23 @@ from graphjit.ops.basic import constant, ensure_shape
 from graphjit.ops.definition import convert_to_tensor
 from graphjit.ops.strings import decode_csv
 
+__all__ = [
+    "AUTOTUNE",
+    "Counter",
+    "CsvDataset",
+    "bucket_by_sequence_length",
+    "enumerate_dataset",
+    "get_single_element",
+    "group_by_window",
+    "ignore_errors",
+    "map_and_batch",
+    "parallel_interleave",
+    "parse_example_dataset",
+    "prefetch_to_device",
+    "shuffle_and_repeat",
+    "unbatch",
+]
+
 AUTOTUNE = -1
 Transformation: TypeAlias = Callable[[Dataset], Dataset]
 

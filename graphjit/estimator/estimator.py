@@ -150,10 +150,13 @@ class Estimator:
             create_global_step()
             yield graph
 
+    def _params_for(self, mode: str) -> Any:
+        return self.params
+
     def _call_model_fn(self, features: Any, labels: Any, mode: str, config: Any) -> EstimatorSpec:
         if labels is not None and "labels" not in _arguments_of(self._model_fn):
             raise ValueError("`input_fn` gives labels, but `model_fn` does not take them")
-        offered = {"mode": mode, "params": self.params, "config": config}
+        offered = {"mode": mode, "params": self._params_for(mode), "config": config}
         spec = _call(self._model_fn, features=features, labels=labels, **offered)
         if not isinstance(spec, EstimatorSpec):
             raise ValueError(f"`model_fn` must return an EstimatorSpec, not {spec!r}")
@@ -162,7 +165,7 @@ class Estimator:
     def _model(self, input_fn: Any, mode: str, hooks: Hooks) -> tuple[EstimatorSpec, list[Any]]:
         """The spec; and `hooks`, with one that starts the dataset if there is one."""
         all_hooks = list(checked_hooks(hooks))
-        inputs = _call(input_fn, mode=mode, params=self.params, config=self._config)
+        inputs = _call(input_fn, mode=mode, params=self._params_for(mode), config=self._config)
         if isinstance(inputs, Dataset):
             iterator = inputs.make_initializable_iterator()
             inputs = iterator.get_next()
