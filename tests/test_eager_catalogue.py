@@ -13,6 +13,7 @@ HELPERS = {"fed", "grads", "run"}
 NEED_A_GRAPH = {
     "Graph", "Session", "after", "attempt", "dims", "gradients", "name", "op", "placeholder",
     "repeat", "set_random_seed", "spawn", "start", "MonitoredSession", "SingularMonitoredSession",
+    "Model",
 }  # fmt: skip
 # These have the answers of a graph: its names, collections, seeds, or zeros for an untaken branch.
 DIFFERENT = ("branches/", "draws/", "flow/cond_gradient", "formats/", "loops/python_", "scopes/")

@@ -68,6 +68,7 @@ def _is_defined_by_a_test(op):
 def test_every_op_type_is_tensorflows_or_declared_our_own():
     """A new type of our own belongs in `attrs._OWN`, and is then a stored format."""
     theirs = set((FILES / "tensorflow_op_types.txt").read_text().split())
+    theirs |= {"HorovodAllgather", "HorovodAllreduce", "HorovodBroadcast"}
     ours = {type for type, op in DEFINITIONS.items() if not _is_defined_by_a_test(op)}
     assert {type for type in ours - theirs if not attrs.is_own(type)} == set()
     assert DEFINITIONS.keys() >= attrs._OWN

@@ -129,6 +129,7 @@ def test_logging_counts_the_calls_from_each_line(caplog):
 def test_every_way_to_ask_for_devices_follows_the_session(monkeypatch):
     (cpu,) = tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})).list_devices()
     gpu = cpu._replace(name=cpu.name.replace("CPU", "GPU"), device_type="GPU")
+    gpu = gpu._replace(physical_device_desc="device: 0, name: Any, compute capability: 8.6")
     monkeypatch.setattr(tf.Session, "list_devices", lambda self: [cpu])
     assert not tf.test.is_gpu_available() and tf.test.gpu_device_name() == ""
     tf.config.set_visible_devices([], "GPU")

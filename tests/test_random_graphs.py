@@ -23,7 +23,7 @@ print(*(name for name, op in DEFINITIONS.items() if op.lower or not op.host))
 """
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 90227])  # the last has a kernel that stores nothing
 def test_compiled_graph_matches_numpy(seed):
     RandomGraph(seed, SMALL if seed % 12 else LARGE).check(fences=(None, "start", "end")[seed % 3])
 

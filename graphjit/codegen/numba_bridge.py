@@ -6,14 +6,11 @@ NumPy or the containers, whose registries take a second to load. It stops at LLV
 
 from __future__ import annotations
 
-import inspect
-import operator
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir as llvm
 from numba.core import compiler, cpu, funcdesc, lowering, types, typing, untyped_passes
 from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
@@ -27,14 +24,18 @@ from graphjit.codegen.host import host_machine
 from graphjit.codegen.lanes import (
     BOOL,
     BUILTINS,
-    FLOAT64,
     INT64,
-    Lanes,
-    Pointer,
     llvm_type,
-    writing_to,
 )
-from graphjit.codegen.numba_types import OPERATORS, Builtin, LanesType, Model, PointerType, parameter_types
+from graphjit.codegen.numba_types import (
+    OPERATORS,
+    Builtin,
+    LanesType,
+    Model,
+    PointerType,
+    parameter_types,
+)
+
 
 class BuiltinType(types.Callable, types.Opaque):
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -38,7 +38,10 @@ def source_of(
 ) -> Source:
     arguments = printer.parameters.arguments()
     parameters = ", ".join([*first_parameters, *arguments])
-    rest = "\n".join([f"({parameters}):", *printer.lines.lines, ""])
+    body = printer.lines.lines
+    if not body or body[-1].endswith(":"):  # nothing reads what it computes
+        body = [*body, "    " * printer.lines.depth + "pass"]
+    rest = "\n".join([f"({parameters}):", *body, ""])
     name = f"{kind_of(printer.kernel)}_{hashlib.sha256((salt + rest).encode()).hexdigest()[:24]}"
     return Source(name, f"{decorator}\ndef {name}{rest}", list(arguments.values()))
 

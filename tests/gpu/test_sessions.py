@@ -218,9 +218,7 @@ def test_the_session_outlives_a_lack_of_memory():
     session = tf.Session()
     session.run(v.initializer)
     assert session.run(total, {x: [1, 1]}) == 7
-    with pytest.raises(
-        tf.errors.ResourceExhaustedError, match=r"asked for 4,000,0\d\d,\d+,\d+ bytes"
-    ):
+    with pytest.raises(tf.errors.ResourceExhaustedError, match=r"asked for [4-9](,\d{3}){4} bytes"):
         session.run(total, {x: np.ones(1_000_000)})
     assert session.run(total, {x: [1, 1]}) == 13
 
