@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import graphjit as tf
+from graphjit.gpu import discovery
 from graphjit.gpu.executable import print_plan
 from graphjit.gpu.kernels.source import copy_kernel, report_kernel
 from graphjit.gpu.machine import Gpu
@@ -106,3 +107,14 @@ print(len(session.list_devices()), [name for name in sys.modules if "cuda" in na
             [sys.executable, "-c", script], env=environment, text=True
         )
     assert printed == "1 []\n"
+
+
+@pytest.mark.parametrize(
+    ("numba_cuda", "numpy", "count"),
+    [("0.30.4", "2.4.6", 2), ("0.30.4", "2.5.2", 0), ("0.20.0", "2.4.6", 0)],
+)
+def test_a_gpu_is_left_alone_if_its_compiler_would_fail(numba_cuda, numpy, count, monkeypatch):
+    monkeypatch.setattr(discovery, "count_present", lambda: 2)
+    monkeypatch.setattr(discovery, "numba_version", lambda _: numba_cuda)
+    monkeypatch.setattr("numpy.__version__", numpy)
+    assert discovery.count_gpus.__wrapped__() == count

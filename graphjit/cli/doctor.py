@@ -103,7 +103,7 @@ def _gpu() -> Outcome:
         return "ok", ", ".join(open_gpu(number).name for number in range(count_gpus())), ""
     match count_present():
         case None:
-            return "note", "no NVIDIA driver", "Without one, every graph runs on the CPU."
+            return "note", "no NVIDIA driver for CUDA 13", "Every graph runs on the CPU."
         case 0:
             return "note", "a driver, but no device", "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
         case count:

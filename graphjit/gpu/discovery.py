@@ -8,7 +8,13 @@ import os
 import threading
 from functools import cache
 
+import numpy as np
+from numpy.lib import NumpyVersion
+
 from graphjit.gpu.device import Device
+from graphjit.runtime.loader import numba_version
+
+NUMBA_CUDA, OLDEST_DRIVER = "0.30.", 13000  # as the extra `gpu` needs
 
 _opening = threading.Lock()
 
@@ -24,16 +30,20 @@ def count_gpus() -> int:
         return 0
     if is_simulated():
         return int(os.environ.get("GRAPHJIT_SIMULATED_GPUS", "1"))
-    return count_present() or 0
+    # Another program may have brought numba-cuda along, in a form that would fail here.
+    is_supported = numba_version("numba_cuda").startswith(NUMBA_CUDA)
+    return (count_present() or 0) if is_supported and NumpyVersion(np.__version__) < "2.5.0" else 0
 
 
 def count_present() -> int | None:
-    """None if there is no driver."""
+    """None if there is no driver, or only one that is too old."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    count = ctypes.c_int()
+    count, version = ctypes.c_int(), ctypes.c_int()
+    if driver.cuDriverGetVersion(ctypes.byref(version)) or version.value < OLDEST_DRIVER:
+        return None
     failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     return 0 if failed else count.value
 
