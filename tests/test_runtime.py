@@ -274,11 +274,12 @@ def test_a_large_result_is_reused_only_once_every_view_of_it_is_gone():
 
 
 def test_kernels_are_compiled_here_when_a_worker_dies(monkeypatch, tmp_path):
-    (failing := tmp_path / "python").write_text("#!/bin/sh\necho nonsense; exit 1\n")
+    (failing := tmp_path / "python").write_text("#!/bin/sh\ntouch $0.ran; echo nonsense; exit 1")
     failing.chmod(0o700)
     monkeypatch.setattr(sys, "executable", str(failing))
-    texts = {f"k{n}": f"@njit\ndef k{n}(lo, hi):\n    return lo + {n}\n" for n in range(12)}
+    texts = {f"k{n}": f"@njit\ndef k{n}(lo, hi):\n    return lo + {n}\n" for n in range(36)}
     codes = dict(compile_kernels(texts, cores=2))
+    assert failing.with_suffix(".ran").exists()
     assert codes.keys() == texts.keys() and all(name.encode() in codes[name] for name in codes)
 
 

@@ -16,7 +16,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import IO, Any
 
-KERNELS_FOR_A_PROCESS = 6  # they take about as long as a process does to start
+KERNELS_FOR_A_PROCESS = 6  # fewer do not repay its start
+HEAD_START = 24  # kernels: they take about as long as a process does to import the compiler
 
 
 def compile_kernels(
@@ -27,9 +28,11 @@ def compile_kernels(
     Whatever a worker fails to deliver is compiled here.
     """
     names = sorted(texts)  # which deals out each kind of kernel evenly
-    count = max(1, min(cores, len(names) // KERNELS_FOR_A_PROCESS))
+    dealt = names[:-HEAD_START] if compiler in sys.modules else names
+    count = max(1, min(cores, len(dealt) // KERNELS_FOR_A_PROCESS))
+    shares = [dealt[n::count] for n in range(count)]
+    shares[0] += names[len(dealt) :]
     with contextlib.ExitStack() as cleanup:
-        shares = [names[n::count] for n in range(count)]
         jobs = ((compiler, options, {name: texts[name] for name in share}) for share in shares[1:])
         workers = [_start(job, cleanup) for job in jobs]
         compile_kernel = import_module(compiler).compile_kernel
