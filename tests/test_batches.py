@@ -161,25 +161,18 @@ def test_the_progress_bar(sess, monkeypatch, stream, wanted, quiet, shown):
     assert all(part in text for part in ("5/5", "step/s", "loss=8")) if shown else not text
 
 
-@pytest.fixture
-def ctrl_c():
-    """Gives a function that calls another and interrupts it, and tells how late it stopped."""
+def ctrl_c(function):
+    """Calls a function and interrupts it. Tells how late it stopped."""
+    sent, clock = [], time.pthread_getcpuclockid(threading.get_ident())
 
-    def interrupt(function):
-        sent, clock = [], time.pthread_getcpuclockid(threading.get_ident())
+    def fire():
+        sent.append(time.clock_gettime(clock))
+        signal.raise_signal(signal.SIGINT)
 
-        def fire():
-            sent.append(time.clock_gettime(clock))
-            signal.raise_signal(signal.SIGINT)
-
-        with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.1, fire).start()
-            function()
-        return time.clock_gettime(clock) - sent[0]  # of this thread's work, whatever the load
-
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield interrupt
-    signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, fire).start()
+        function()
+    return time.clock_gettime(clock) - sent[0]  # of this thread's work, whatever the load
 
 
 def counters(amount):
@@ -187,7 +180,7 @@ def counters(amount):
     return a, b, tf.group(a.assign_add(amount), b.assign_add(tf.fill([50_000], amount)))
 
 
-def test_ctrl_c_stops_run_batches_between_steps(sess, ctrl_c):
+def test_ctrl_c_stops_run_batches_between_steps(sess):
     x = tf.placeholder(tf.int32, [None])
     a, b, step = counters(x[0])
     sess.run(tf.global_variables_initializer())
@@ -197,7 +190,7 @@ def test_ctrl_c_stops_run_batches_between_steps(sess, ctrl_c):
     assert sess.run(a) > 3 and (sess.run(b) == sess.run(a)).all()
 
 
-def test_ctrl_c_leaves_no_half_step_in_a_run_of_stages(sess, ctrl_c):
+def test_ctrl_c_leaves_no_half_step_in_a_run_of_stages(sess):
     ones = tf.data.Dataset.from_tensor_slices([1, 1]).repeat().map(tf.abs)
     a, b, step = counters(ones.make_one_shot_iterator().get_next())
     with tf.control_dependencies([step]):
@@ -221,7 +214,7 @@ def endless_loop(host_op):
 
 
 @pytest.mark.parametrize("host_op", [False, True])
-def test_an_endless_loop_stops_and_changes_nothing(sess, ctrl_c, host_op):
+def test_an_endless_loop_stops_and_changes_nothing(sess, host_op):
     x, trips, y = endless_loop(host_op)
     sess.run(trips.initializer)
     options = tf.RunOptions(timeout_in_ms=50)
