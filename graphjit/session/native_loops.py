@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from graphjit.session.bodies import Body, Later
 from graphjit.session.branches import outline_branches
 from graphjit.session.stages import runs_apart
 from graphjit.session.tasks import LoopTask
+from graphjit.session.trips import TripCounter
 from graphjit.session.unrolling import is_worth_unrolling, unroll
 
 if TYPE_CHECKING:
@@ -143,8 +143,9 @@ class _NativeLoop:
         stacked = [part for part in task.computed if isinstance(part, Stacked)]
         summed = [part for part in task.computed if isinstance(part, Summed)]
         needs_rows = stacked or Count.ROOM in task.parts
-        trips = self._trips(test, insist=bool(needs_rows or summed))
-        rows = self._rows(trips) if needs_rows else 0
+        counter = TripCounter(body, self.ctx, attempt, insists=bool(needs_rows or summed))
+        trips = self._trips(test, counter)
+        rows = self._rows(trips, counter) if needs_rows else 0
         later: dict[Part, Later] = {part: self._stacked(part, rows, trips) for part in stacked}
         terms = [self.nexts[part] for part in summed]
         always_runs = self.live is True and not attempt.capacities
@@ -211,10 +212,10 @@ class _NativeLoop:
 
     # Counting
 
-    def _rows(self, trips: ir.Extent | None) -> ir.Extent:
+    def _rows(self, trips: ir.Extent | None, counter: TripCounter) -> ir.Extent:
         if trips is not None and (self.loop.predicate is None or self.loop.room is None):
             return trips
-        if (room := self._extent(self.outer.get(self.loop.room))) is not None:
+        if (room := counter.extent(self.outer.get(self.loop.room))) is not None:
             return room
         ctx = TripContext(self.task.op, self.frame.attempt, self.effects)
         capacity = ctx.bound(self.body.updates[self.body.trip])
@@ -222,59 +223,12 @@ class _NativeLoop:
         self._carry_hidden_state()
         return capacity
 
-    def _trips(self, test: Condition, insist: bool) -> ir.Extent | None:
-        """Their number, if it follows from shapes, constants and single fed integers.
-
-        Only with `insist` is it worth specialising the program on those.
-        """
-        extent = partial(self._extent, insist=insist)
-        bounds = [] if self.limit is None else [extent(self.limit)]
-        bounds += (
-            [] if self.loop.predicate is None else [self._counted(self.first_test, test, extent)]
-        )
+    def _trips(self, test: Condition, counter: TripCounter) -> ir.Extent | None:
+        bounds = [] if self.limit is None else [counter.extent(self.limit)]
+        if self.loop.predicate is not None:
+            bounds.append(counter.until_false(self.first_test, test))
         known = [bound for bound in bounds if bound is not None]
         return max(min(known), 0) if len(known) == len(bounds) else None
-
-    def _counted(
-        self, first: Condition, later: Condition, extent: Callable[[ir.Node], ir.Extent | None]
-    ) -> ir.Extent | None:
-        """The trips until a counter, which moves by a fixed step, passes a fixed bound."""
-        if not (isinstance(first, ir.Node) and isinstance(later, ir.Node)):
-            return None
-        function = first.params.get("function")
-        if function not in ("less", "less_equal") or later.params.get("function") != function:
-            return None
-        for side, direction in enumerate((1, -1)):
-            moved, fixed = later.inputs[side], later.inputs[1 - side]
-            step = self._step(moved, first.inputs[side])
-            if step is None or step * direction <= 0 or self.body.varies(fixed):
-                continue
-            low, high, bound = map(extent, (*first.inputs, fixed))
-            if low is not None and high is not None and bound == (high, low)[side]:
-                distance: ir.Extent = high - low + (function == "less_equal")
-                return (distance + abs(step) - 1) // abs(step)
-        return None
-
-    def _step(self, moved: ir.Node, first: ir.Node) -> int | None:
-        """What each trip adds, if `moved` is the next value of a counter that starts at `first`."""
-        sign = {"add": 1, "subtract": -1}.get(moved.params.get("function", ""))
-        if sign is None or moved.dtype.kind != "i":
-            return None
-        for counter, step in (moved.inputs, moved.inputs[::-sign]):
-            if self.body.updates.get(counter) is moved and self.body.firsts[counter] is first:
-                return None if self.ctx.known(step) is None else sign * self.ctx.integer(step)
-        return None
-
-    def _extent(self, node: ir.Node | None, insist: bool = True) -> ir.Extent | None:
-        if node is None:
-            return None
-        if self.ctx.known(node) is not None:
-            return self.ctx.extent(node)
-        attempt = self.frame.attempt
-        inputs = attempt.small_inputs([node]) if insist else None
-        if inputs and all(x.size == 1 for x, value in attempt.inputs.items() if value in inputs):
-            attempt.specialise(inputs)
-        return None
 
 
 def _node(condition: Condition) -> ir.Node:
