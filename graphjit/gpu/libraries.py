@@ -11,10 +11,11 @@ import numpy as np
 from graphjit.codegen.nest import join_axes
 from graphjit.codegen.source import Source
 from graphjit.codegen.terms import Address
+from graphjit.gpu.convolutions import convolution_in, dense_steps
 from graphjit.gpu.device import Command, Device
 from graphjit.gpu.kernels.tiles import axes_of
-from graphjit.ir import Extent, Shape, size_of
-from graphjit.ir.extents import strides_of, typical
+from graphjit.ir import Extent, size_of
+from graphjit.ir.extents import typical
 from graphjit.ir.loops import Apply, Buffer, Index, Kernel, Load, Statement
 
 LARGE_PRODUCT = 100_000_000  # multiply-adds
@@ -92,66 +93,35 @@ def _matrix_product(product: Statement) -> list[Kernel]:
 
 
 def _convolution(product: Statement) -> list[Kernel]:
-    """A dense 2-D convolution over NHWC images, or its gradient for the filter."""
+    """cuDNN keeps a filter with its output channels first, so a kernel beside the call turns it."""
+    found = convolution_in(product)
+    if not found or min(found.depth, found.channels) < FEWEST_CHANNELS:
+        return []
     (image, other), target, shape = product.loads, product.target, product.shape
-    assert product.tile
-    *rows, columns = product.kept
-    is_forward = len(product.reduced) == 3 and abs(typical(image.index.steps[-1])) == 1
-    places, window = (rows, product.reduced) if is_forward else (product.reduced, rows)
-    if len(places) != 3 or len(window) != 3 or image.index.steps[columns] != 0:
+    outputs = found.batch * size_of((*found.counts, found.channels))
+    if image.buffer.size >= CUDNN_ELEMENTS or outputs >= CUDNN_ELEMENTS:
         return []
-    (batch, *counts), (*taps, depth) = ([shape[axis] for axis in x] for x in (places, window))
-    image_step, down, across, row, pixel, channel = (
-        image.index.steps[n] for n in (*places, *window)
+    columns, dtype = product.kept[-1], target.buffer.dtype
+    order = [columns, *found.window]
+    turned = Load(
+        Buffer(dtype, size_of(shape[axis] for axis in order)), Index(0, dense_steps(shape, order))
     )
-    numbers = (*counts, *taps, depth, shape[columns], image_step, down, across, row)
-    if not all(isinstance(n, int) and n > 0 for n in numbers) or (pixel, channel) != (depth, 1):
-        return []
-    if (
-        batch * max(image_step, size_of((*counts, shape[columns]))) >= CUDNN_ELEMENTS
-        or min(depth, shape[columns]) < FEWEST_CHANNELS
-        or row % depth
-        or image_step % row
-        or down % row
-        or across % depth
-    ):
-        return []
-    lengths, strides = (image_step // row, row // depth), (down // row, across // depth)
-    if counts != [
-        (n - size) // stride + 1 for n, size, stride in zip(lengths, taps, strides, strict=True)
-    ]:
-        return []
-    if image.index.offset != 0 or image.buffer.size != batch * image_step:
-        return []
-    filters, outputs = (other, target) if is_forward else (target, other)
-    if outputs.index.steps != _dense(shape, [*places, columns]) or any(
-        filters.index.steps[n] != 0 for n in places
-    ):
-        return []
 
-    # cuDNN keeps a filter with its output channels first.
-    order, dtype = [columns, *window], target.buffer.dtype
-    turned = Load(Buffer(dtype, size_of(shape[n] for n in order)), Index(0, _dense(shape, order)))
-    if is_forward:
-        copy = Statement(shape, turned, other, product.origins)
-        statement = replace(product, value=Apply("multiply", (image, turned), dtype))
-    else:
-        copy, statement = (
-            Statement(shape, target, turned, product.origins),
-            replace(product, target=turned),
+    def copy(source: Load, into: Load, axes: Sequence[int]) -> Kernel:
+        pick = itemgetter(*axes)
+        return Kernel(
+            [Statement(shape, into, source, product.origins).reindexed(pick(shape), pick)]
         )
-    pick = itemgetter(*(order if is_forward else [*window, columns]))
-    room = WORKSPACE_BYTES + 4 * dtype.itemsize * (image.buffer.size + outputs.buffer.size)
-    call = LibraryCall(
-        [statement],
-        function="cudnn_convolution" if is_forward else "cudnn_filter_gradient",
-        sizes=[batch, depth, *lengths, shape[columns], *taps, *counts, *strides],
-        workspace=Buffer(np.dtype(np.uint8), room),
-    )
-    return [Kernel([copy.reindexed(pick(shape), pick)]), call][:: 1 if is_forward else -1]
 
+    def call(function: str, statement: Statement) -> Kernel:
+        images = [found.batch, found.depth, *found.lengths]
+        sizes = [*images, found.channels, *found.taps, *found.counts, *found.strides]
+        room = WORKSPACE_BYTES + 4 * dtype.itemsize * (image.buffer.size + outputs)
+        workspace = Buffer(np.dtype(np.uint8), room)
+        return LibraryCall([statement], function=function, sizes=sizes, workspace=workspace)
 
-def _dense(shape: Shape, axes: Sequence[int]) -> Shape:
-    """The steps through an array that has just these axes, in this order."""
-    strides = dict(zip(axes, strides_of(tuple(shape[axis] for axis in axes)), strict=True))
-    return tuple(strides.get(axis, 0) for axis in range(len(shape)))
+    if found.is_forward:
+        statement = replace(product, value=Apply("multiply", (image, turned), dtype))
+        return [copy(other, turned, order), call("cudnn_convolution", statement)]
+    gradient = call("cudnn_filter_gradient", replace(product, target=turned))
+    return [gradient, copy(turned, target, [*found.window, columns])]
