@@ -108,10 +108,8 @@ def _convolution(product: Statement) -> list[Kernel]:
     )
 
     def copy(source: Load, into: Load, axes: Sequence[int]) -> Kernel:
-        pick = itemgetter(*axes)
-        return Kernel(
-            [Statement(shape, into, source, product.origins).reindexed(pick(shape), pick)]
-        )
+        statement, pick = Statement(shape, into, source, product.origins), itemgetter(*axes)
+        return Kernel([statement.reindexed(pick(shape), pick)])
 
     def call(function: str, statement: Statement) -> Kernel:
         images = [found.batch, found.depth, *found.lengths]
