@@ -56,7 +56,11 @@ def record(seeds, scale):
 
 def recordings(python, seeds, scale):
     """What TensorFlow gives for each seed. Where it crashes, it is started again."""
-    environment = os.environ | {"RANDOM_GRAPHS_LIBRARY": "tensorflow.compat.v1"}
+    environment = os.environ | {
+        "RANDOM_GRAPHS_LIBRARY": "tensorflow.compat.v1",
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "TF_ENABLE_ONEDNN_OPTS": "0",  # some of its gradients differ from those of TensorFlow
+    }
     while seeds:
         command = [python, "-m", "random_graphs", str(seeds[0]), str(len(seeds)), "--scale", scale]
         folder = Path(__file__).parent.parent
