@@ -87,6 +87,11 @@ class KernelTarget(cpu.CPUContext):
     def post_lowering(self, module: Any, library: Any) -> None:
         pass
 
+    @cache  # noqa: B019
+    def get_abi_sizeof(self, kind: llvm.Type) -> Any:
+        """Numba asks for each variable, and LLVM parses a whole module to answer."""
+        return super().get_abi_sizeof(kind)
+
     def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
         if not isinstance(function, BuiltinType):
             return super().get_function(function, signature, _firstcall)
