@@ -273,6 +273,15 @@ def test_a_large_result_is_reused_only_once_every_view_of_it_is_gone():
     assert len({sess.run(y, {x: 0}).ctypes.data for _ in range(10)}) == 1
 
 
+def test_a_few_large_entries_make_the_cache_trim_itself(monkeypatch, tmp_path):
+    monkeypatch.setenv("GRAPHJIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(disk_cache, "LARGEST_CACHE", 2500)
+    monkeypatch.setattr(disk_cache, "BYTES_BETWEEN_TRIMS", 1000)
+    for n in range(5):
+        disk_cache.write(f"{n:040}", bytes(1000))
+    assert len(disk_cache.entries()) == 2
+
+
 def test_kernels_are_compiled_here_when_a_worker_dies(monkeypatch, tmp_path):
     (failing := tmp_path / "python").write_text("#!/bin/sh\ntouch $0.ran; echo nonsense; exit 1")
     failing.chmod(0o700)

@@ -17,7 +17,7 @@ KERNEL, PLAN, RECORD = SUFFIXES = ".kernel", ".graphjit-plan", ".graphjit-record
 CHECKSUM_BYTES = 32
 LARGEST_ENTRY = 64 << 20
 LARGEST_CACHE = 512 << 20
-WRITES_BETWEEN_TRIMS = 256  # on average, over all processes
+BYTES_BETWEEN_TRIMS = 32 << 20  # on average, over all processes
 
 _OUR_NAME = rf"([0-9a-f]{{40}})(\.\w{{8}})?({'|'.join(map(re.escape, SUFFIXES))})"
 
@@ -90,7 +90,7 @@ def write(key: str, content: bytes, suffix: str = KERNEL) -> None:
             os.replace(partial, path_of(key, suffix))
         finally:
             Path(partial).unlink(missing_ok=True)
-    if checksum[0] % WRITES_BETWEEN_TRIMS == 0:
+    if int.from_bytes(checksum) % BYTES_BETWEEN_TRIMS < len(content):
         trim(LARGEST_CACHE)
 
 
