@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import bisect
 import io
-import os
+import operator
 import struct
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import BinaryIO
 
 from graphjit.formats.files import Source, checksum_of, corrupt
@@ -156,7 +157,7 @@ def _write_block(file: BinaryIO, entries: list[tuple[bytes, bytes]]) -> bytes:
         if number and number % _RESTART_INTERVAL == 0:
             restarts.append(block.tell())
             previous = b""
-        shared, previous = len(os.path.commonprefix([previous, key])), key  # noqa: RUF071
+        shared, previous = sum(takewhile(bool, map(operator.eq, previous, key))), key
         block.write(varint(shared) + varint(len(key) - shared) + varint(len(value)) + key[shared:])
         block.write(value)
     block.write(struct.pack(f"<{len(restarts) + 1}IB", *restarts, len(restarts), _RAW))
