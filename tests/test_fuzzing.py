@@ -43,8 +43,8 @@ def scratch(tmp_path, monkeypatch):
     """Checksums are made to pass, or they would keep the damage from the parsers."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
-    for module in ("table", "records"):
-        monkeypatch.setattr(f"graphjit.formats.{module}.checksum_of", lambda data: Anything())
+    for name in ("table.checksum_of", "records.checksum_of", "records._length_checksum"):
+        monkeypatch.setattr(f"graphjit.formats.{name}", lambda data: Anything())
     limits = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 30), limits[1]))

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import traceback
+from importlib.util import find_spec
 from unittest import mock
 
 import numpy as np
@@ -136,7 +137,7 @@ def each_rank_trains_on_its_own_gpu():
         optimizer = hvd.DistributedOptimizer(tf.train.GradientDescentOptimizer(1), op=hvd.Sum)
         train = optimizer.minimize(w * w * x)
     config = tf.ConfigProto(gpu_options=tf.GPUOptions(visible_device_list=str(hvd.local_rank())))
-    config.allow_soft_placement = sys.platform != "linux"  # only there is the simulator installed
+    config.allow_soft_placement = not find_spec("numba_cuda")  # which has the simulator
     hooks, factor = [hvd.BroadcastGlobalVariablesHook(0)], 1 - 2 * sum(range(hvd.size()))
     with tf.train.MonitoredTrainingSession(hooks=hooks, config=config) as sess:
         for step in range(1, 4):
