@@ -125,3 +125,9 @@ def test_variables_and_checkpoints(marked, tmp_path):
         assert marks_of(sess.run(variable)) == {at: 2 * n for at, n in MARKS.items()} | {
             SIZE - 1: 7
         }
+
+
+def test_a_constant_is_too_large_for_a_graph_def(marked, tmp_path):
+    tf.constant(marked)
+    with pytest.raises(ValueError, match="cannot be larger than 2 GB"):
+        tf.train.write_graph(tf.get_default_graph(), tmp_path, "graph.pb", as_text=False)

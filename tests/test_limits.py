@@ -1,5 +1,7 @@
 """What docs/limits.md promises, and what happens past it."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 
@@ -31,8 +33,54 @@ def test_loops_nest_only_so_deep():
 def test_a_hundred_branches_nest(monkeypatch):
     monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
     x = tf.placeholder(tf.int32, [])
-    y = tf.switch_case(x, [lambda n=n: x * n for n in range(100)])
-    assert tf.Session().run(y, {x: 98}) == 98 * 98
+
+    def branch(n):
+        return tf.cond(tf.equal(x, n), lambda: x * n, lambda: branch(n + 1)) if n < 100 else -x
+
+    assert tf.Session().run(branch(0), {x: 98}) == 98 * 98
+
+
+def test_a_switch_has_a_thousand_cases(monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    x, sess = tf.placeholder(tf.int32, []), tf.Session()
+    y = tf.switch_case(x, [lambda n=n: tf.constant(n) for n in range(1000)], lambda: -x)
+    assert [sess.run(y, {x: n}) for n in (-3, 0, 499, 500, 1000)] == [3, 0, 499, 500, -1000]
+
+
+def test_a_long_case_takes_only_the_first_branch_that_holds():
+    x, total, sess = tf.placeholder(tf.float32, []), tf.Variable(0.0), tf.Session()
+    pairs = [(x <= n, lambda n=n: x * n + 0 * total.assign_add(n)) for n in map(float, range(70))]
+    (slope,) = tf.gradients(y := tf.case(pairs, lambda: -x), x)
+    sess.run(total.initializer)
+    found = [sess.run([y, slope], {x: n}) for n in range(71)]
+    assert found == [*([n * n, n] for n in range(70)), [-70, -1]]
+    assert sess.run(total) == sum(range(70))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_thousands_of_datasets_are_concatenated(order):
+    datasets = [tf.data.Dataset.from_tensors(n) for n in range(2000)]
+    joined = reduce(lambda *pair: tf.data.Dataset.concatenate(*pair[::order]), datasets)
+    batch = joined.repeat(2).batch(9999).make_one_shot_iterator().get_next()
+    assert tf.Session().run(batch).tolist() == [*range(2000)][::order] * 2
+
+
+def test_two_hundred_transformations_are_chained():
+    dataset = tf.data.Dataset.range(3)
+    for _ in range(200):
+        dataset = dataset.map(lambda x: x + 1)
+    assert tf.Session().run(dataset.make_one_shot_iterator().get_next()) == 200
+
+
+def test_a_graph_that_is_too_large_for_a_file_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setattr("graphjit.formats.messages.LARGEST_MESSAGE", 10_000)
+    variable, sess = tf.Variable(np.arange(2000)), tf.Session()
+    sess.run(variable.initializer)
+    with pytest.raises(ValueError, match="MetaGraphDef cannot be larger than 2 GB"):
+        tf.train.Saver().save(sess, tmp_path / "model")
+    with pytest.raises(ValueError, match="A GraphDef cannot be larger than 2 GB"):
+        tf.train.write_graph(sess.graph, tmp_path, "graph.pb", as_text=False)
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

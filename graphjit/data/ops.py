@@ -171,7 +171,7 @@ def Zip(ctx: HostContext, *sources: Source) -> Source:
 
 @_dataset_op("ConcatenateDataset", many=_DATASET)
 def Concatenate(ctx: HostContext, *sources: Source) -> Source:
-    return _listed([(x,) for x in sources]).through(readers.Flattening, lambda x: x[0])
+    return readers.concatenated(sources)
 
 
 @_dataset_op("RepeatDataset", input_dataset=_DATASET, count=_INTEGER)

@@ -54,6 +54,7 @@ class Source:
     open: Callable[[], Reader]
     table: Table | None = None  # where its items are row numbers
     rows: int | None = None  # where they are just 0, 1, 2 and so on, how many
+    parts: Sequence[Source] = ()  # where it gives the elements of these in turn
 
     def through(self, reader: Callable[..., Reader], *arguments: Any) -> Source:
         """A source with the same kind of items."""
@@ -80,6 +81,21 @@ def slices_of(arrays: Sequence[Array]) -> Source:
         raise ValueError(f"the tensors must agree in their first dimension, but are {shapes}")
     row_bytes = sum(array[:1].nbytes for array in arrays)
     return rows_of(Table([partial(x.take, axis=0) for x in arrays], row_bytes), len(arrays[0]))
+
+
+def concatenated(parts: Sequence[Source]) -> Source:
+    """One reader serves a whole tree of these, which a loop may make thousands deep."""
+
+    def open() -> Reader:
+        leaves, pending = [], [*reversed(parts)]
+        while pending:
+            if (source := pending.pop()).parts:
+                pending += reversed(source.parts)
+            else:
+                leaves.append([source])
+        return Flattening(Listing(leaves), lambda leaf: leaf[0])
+
+    return Source(open, parts=parts)
 
 
 class Waiting:

@@ -5,6 +5,7 @@ They live in a descriptor pool of their own, so TensorFlow and TensorBoard can s
 
 from __future__ import annotations
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from typing import Any
 from google.protobuf import descriptor_pool, message_factory, text_format
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 
 from graphjit.formats.files import corrupt
 from graphjit.text import decoded
 
+LARGEST_MESSAGE = 2**31 - 1  # bytes: protobuf may write more, but TensorFlow cannot read it
 _PACKAGE = "tensorflow"
 _BLOCK = re.compile(r"^(enum|message) (\S+)\n((?: .*\n)*)", re.MULTILINE)
 
@@ -95,8 +97,14 @@ def parse_text(cls: Any, data: bytes, source: str) -> Any:
 def serialized(message: Any, as_text: bool = False) -> bytes:
     if as_text:
         return text_format.MessageToString(message, as_utf8=False).encode()
-    data: bytes = message.SerializeToString(deterministic=True)
-    return data
+    with contextlib.suppress(EncodeError):  # a part of it is too large
+        data: bytes = message.SerializeToString(deterministic=True)
+        if len(data) <= LARGEST_MESSAGE:
+            return data
+    raise ValueError(
+        f"A {type(message).__name__} cannot be larger than 2 GB. Keep large arrays out of the "
+        "graph's constants: feed them, or load them into variables"
+    )
 
 
 def adopted(cls: Any, message: Any) -> Any:

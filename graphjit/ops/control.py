@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from graphjit import ir
@@ -27,6 +27,8 @@ from graphjit.ops.resizing import covering, resized, resized_like
 from graphjit.ops.slices import IndexedSlices
 
 __all__ = ["case", "cond", "switch_case"]
+
+_LONGEST_CHAIN = 32  # of the conds of a tf.case, each of which deepens Python's stack
 
 
 def _lower_predicate(ctx: Context, x: ir.Node) -> ir.Node:
@@ -200,11 +202,26 @@ def case(
     if exclusive:
         count = math.reduce_sum(math.cast([predicate for predicate, _ in pairs], dtypes.int32))
         guards.append(Assert(count <= 1, ["More than one predicate of tf.case holds:", count]))
-    choose = default or pairs.pop()[1]
+    default = default or pairs.pop()[1]
+    with control_dependencies(guards):
+        return _first_that_holds(pairs, default, strict)
+
+
+def _first_that_holds(
+    pairs: list[tuple[Tensor, Callable[[], Any]]], default: Callable[[], Any], strict: bool
+) -> Any:
+    if len(pairs) > _LONGEST_CHAIN:
+        early, late = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
+        return cond(
+            reduce(math.logical_or, [predicate for predicate, _ in early]),
+            partial(_first_that_holds, early[:-1], early[-1][1], strict),
+            partial(_first_that_holds, late, default, strict),
+            strict,
+        )
+    choose = default
     for predicate, function in reversed(pairs):
         choose = partial(cond, predicate, function, choose, strict)
-    with control_dependencies(guards):
-        return choose()
+    return choose()
 
 
 def switch_case(
