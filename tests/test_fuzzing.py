@@ -339,3 +339,16 @@ def test_cache_entries(monkeypatch):
         assert result.exit_code == (0 if is_sound else 1)
 
     fuzz(path, inspect, (), rounds=ROUNDS // 2, most_bytes=0)
+
+
+@pytest.mark.parametrize("suffix", [disk_cache.KERNEL, disk_cache.PLAN])
+def test_kernels_and_plans_are_whole_or_missing(monkeypatch, suffix):
+    monkeypatch.setenv("GRAPHJIT_CACHE_DIR", ".")
+    key, content = "0" * 40, bytes(range(99))
+    disk_cache.write(key, content, suffix)
+    whole = (path := disk_cache.path_of(key, suffix)).read_bytes()
+
+    def read():
+        assert disk_cache.read(key, suffix) == (content if path.read_bytes() == whole else None)
+
+    fuzz(path, read, ())

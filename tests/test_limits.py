@@ -21,6 +21,14 @@ def test_a_rank_that_numpy_lacks_is_refused():
         tf.Session().run(tf.reshape(x, [1] * 65), {x: [1]})
 
 
+def test_a_deep_graph_runs_and_has_a_gradient(monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    x = y = tf.placeholder(tf.float32, [])
+    for _ in range(2001):
+        y = 1 - y
+    assert tf.Session().run([y, *tf.gradients(y, x)], {x: 3}) == [-2, -1]
+
+
 def test_loops_nest_only_so_deep():
     def nested(depth, x):
         return tf.while_loop(lambda x: x < 1, lambda x: nested(depth - 1, x), [x]) if depth else x
