@@ -14,6 +14,7 @@ from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.ir import primitives
 from graphjit.ops import composite, definition, elementwise
+from graphjit.ops.math import tables
 from graphjit.passes.rewriting import Rules
 
 
@@ -79,7 +80,7 @@ def test_the_page_on_random_streams():
 
 
 def test_the_page_on_adding_ops():
-    modules = (composite, definition, dtypes, elementwise)
+    modules = (composite, definition, dtypes, elementwise, tables)
     names = {name: value for module in modules for name, value in vars(module).items()}
     x, simplify = tf.constant([3.0, 4.0]), Rules()
     names |= {"ir": ir, "prim": primitives, "math": tf.math, "simplify": simplify, "x": x}
@@ -88,6 +89,7 @@ def test_the_page_on_adding_ops():
         names = run_page("adding-ops.md", **names | {"convert_to_tensor": tf.convert_to_tensor})
     fetches = [names["l2_normalize"](x), names["Mul"](x, x), names["y"]]
     np.testing.assert_allclose(np.hstack(tf.Session().run(fetches)), [0.6, 0.8, 9, 16, 7], 1e-6)
+    np.testing.assert_allclose(tf.Session().run(names["tanh"](x)), np.tanh([3, 4]), 1e-6)
     given = ir.parameter("x", (2,), "float32")
     twice = ir.Program((given,), (ir.apply("negative", ir.apply("negative", given)),))
     assert simplify(twice).outputs == (given,)
