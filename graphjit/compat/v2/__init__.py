@@ -1,5 +1,7 @@
 """`tf.compat.v2`: TensorFlow 2's API. What is not named here is the same as at the top level."""
 
+from builtins import bool as _bool
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import graphjit as _v1
@@ -13,6 +15,9 @@ from graphjit.compat.v2 import optimizers as optimizers
 from graphjit.eager import conversion as _conversion
 from graphjit.graph.graph import get_default_graph as _graph
 from graphjit.keras import initializers as initializers
+
+if _TYPE_CHECKING:  # for editors
+    from graphjit import *  # type: ignore[no-redef]
 
 __version__ = _VERSION
 
@@ -57,7 +62,7 @@ random_normal_initializer = initializers.RandomNormal
 random_uniform_initializer = initializers.RandomUniform
 
 
-def inside_function() -> bool:
+def inside_function() -> _bool:
     return _graph().tracing
 
 
