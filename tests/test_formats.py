@@ -40,6 +40,12 @@ def test_stored_files_open(folder, check):
     samples.check(tf, folder, [check])
 
 
+@pytest.mark.parametrize("served", sorted(FILES.glob("*/served")), ids=lambda x: x.parent.name)
+def test_stored_exports_open(served):
+    """Releases have written them since 0.2.0."""
+    samples.check(tf, served.parent, [samples.check_exports])
+
+
 @pytest.mark.parametrize("folder", OURS, ids=lambda folder: folder.name)
 def test_stored_meta_graphs_train(folder):
     expected, sess = np.load(folder / "expected.npz"), tf.Session()

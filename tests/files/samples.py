@@ -198,11 +198,35 @@ def write_loops(tf):
     return {"looped": sess.run(loss, TEST)}
 
 
+def write_exports(tf):
+    x = tf.placeholder(tf.float32, [None, 6, 6, 1], name="x")
+    y, sess = tf.multiply(x, tf.Variable(3.0), name="y"), start(tf)
+    tf.saved_model.simple_save(sess, "served", {"x": x}, {"y": y})
+    pixels = tf.train.Feature(float_list=tf.train.FloatList(value=IMAGES.ravel()))
+    example = tf.train.Example(features=tf.train.Features(feature={"pixels": pixels}))
+    with tf.io.TFRecordWriter("records.gz", "GZIP") as writer:
+        writer.write(example.SerializeToString())
+    if not is_tensorflow(tf):  # it has dropped tf.contrib
+        tf.contrib.learn.preprocessing.VocabularyProcessor(3).fit(["to be"]).save("vocabulary")
+    return {}
+
+
+def check_exports(tf, expected):
+    tf.saved_model.load(sess := tf.Session(), ["serve"], "served")
+    assert_close(sess.run("y:0", TEST), 3 * IMAGES)
+    (record,) = tf.io.tf_record_iterator("records.gz", tf.io.TFRecordOptions("GZIP"))
+    parsed = tf.parse_single_example(record, {"pixels": tf.FixedLenFeature(IMAGES.shape, "float")})
+    assert_close(sess.run(parsed["pixels"]), IMAGES)
+    if not is_tensorflow(tf):
+        words = tf.contrib.learn.preprocessing.VocabularyProcessor.restore("vocabulary")
+        assert next(words.transform(["be not to"])).tolist() == [2, 0, 1]
+
+
 def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
 
 
-WRITERS = [write_checkpoints, write_model, write_ops, write_loops]
+WRITERS = [write_checkpoints, write_model, write_ops, write_loops, write_exports]
 CHECKS = [
     check_checkpoints,
     check_resuming,
@@ -223,7 +247,7 @@ def write(tf, folder):
         np.savez_compressed("expected.npz", **expected)
 
 
-def check(tf, folder, checks=CHECKS):
+def check(tf, folder, checks=(*CHECKS, check_exports)):
     with chdir(folder), np.load("expected.npz") as expected:
         for each in checks:
             with tf.Graph().as_default():
