@@ -36,6 +36,7 @@ class Scopes(threading.local):
         self.loop: Any = None
         self.gradient_overrides: Mapping[str, Any] = {}
         self.observers: tuple[Observer, ...] = ()
+        self.creators: tuple[Callable[..., Any], ...] = ()  # of variables, the outermost first
 
     def set(self, **settings: Any) -> AbstractContextManager[None]:
         return _Setting(self, settings)

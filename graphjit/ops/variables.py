@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,6 +42,7 @@ __all__ = [
     "moving_average_variables",
     "report_uninitialized_variables",
     "trainable_variables",
+    "variable_creator_scope",
     "variables_initializer",
 ]
 
@@ -66,10 +69,18 @@ class Variable(Operand):
 
     _eager_class: ClassVar[type[Variable]]  # made instead in eager mode, and in a tf.function
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Variable:
-        graph = get_default_graph()
-        owns_value = cls is Variable and (graph.eager or graph.tracing)
-        return super().__new__(cls._eager_class if owns_value else cls)
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not Variable:
+            return super().__new__(cls)
+        if not (creators := get_default_graph().scopes.creators):
+            return _blank()
+        arguments = inspect.signature(cls.__init__).bind(None, *args, **kwargs)
+        arguments.apply_defaults()
+        del arguments.arguments["self"]
+        create: Callable[..., Any] = _plain_creator
+        for creator in creators:
+            create = functools.partial(creator, create)
+        return create(**arguments.arguments)
 
     def __init__(
         self,
@@ -89,6 +100,8 @@ class Variable(Operand):
         aggregation: Any = VariableAggregation.NONE,
         shape: Any = None,
     ) -> None:
+        if "number" in vars(self):  # a creator has made it already
+            return
         if variable_def is not None:
             raise NotImplementedError("tf.Variable does not take a `variable_def`")
         if initial_value is None:
@@ -254,6 +267,22 @@ class Variable(Operand):
 
     def __repr__(self) -> str:
         return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
+
+
+def _blank() -> Variable:
+    graph = get_default_graph()
+    return object.__new__(Variable._eager_class if graph.eager or graph.tracing else Variable)
+
+
+def _plain_creator(**arguments: Any) -> Variable:
+    Variable.__init__(variable := _blank(), **arguments)
+    return variable
+
+
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> AbstractContextManager[None]:
+    """Has `variable_creator(next_creator, **arguments)` make each variable, the innermost first."""
+    scopes = get_default_graph().scopes
+    return scopes.set(creators=(*scopes.creators, variable_creator))
 
 
 def _guarded(graph: Graph) -> dict[Tensor, Tensor | Variable]:

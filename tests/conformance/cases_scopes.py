@@ -131,3 +131,32 @@ def bad_arguments(tf):
         attempt(enter, "s", reuse="yes"),
         attempt(enter, None, "default", reuse=True),
     ]
+
+
+def variable_creators_nest(tf):
+    seen = []
+
+    def freeze(next_creator, **arguments):
+        seen.append(["freeze", arguments["name"], arguments["trainable"]])
+        return next_creator(**{**arguments, "trainable": False})
+
+    def rename(next_creator, **arguments):
+        seen.append(["rename", arguments["name"]])
+        return next_creator(**{**arguments, "name": arguments["name"] + "_inner"})
+
+    with tf.variable_creator_scope(freeze):
+        a = tf.get_variable("a", [2], initializer=tf.ones_initializer())
+        with tf.variable_creator_scope(rename):
+            b = tf.Variable(2.0, name="b")
+    c = tf.Variable(3.0, name="c")
+    names = [[v.name for v in each] for each in (tf.global_variables(), tf.trainable_variables())]
+    return [seen, names, run(tf, [a, b, c])]
+
+
+def variable_creator_gives_anything(tf):
+    shared = tf.Variable(1.0, name="shared")
+    with tf.variable_creator_scope(lambda next_creator, **_: shared):
+        same = tf.Variable(5.0)
+    with tf.variable_creator_scope(lambda next_creator, **given: 2 * next_creator(**given)):
+        doubled = tf.Variable(4.0, name="half")
+    return [same is shared, [v.name for v in tf.global_variables()], run(tf, [same, doubled])]
