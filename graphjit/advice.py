@@ -37,13 +37,12 @@ RENAMED = {
     "unpack": "unstack",
 }
 
-_KERAS = "Of Keras it has only initializers, regularizers, some activations and layers.Dense"
+_KERAS = "Of Keras it has only initializers, regularizers, some activations, Dense and MNIST"
 _OWN_MODEL = "The nearest is tf.estimator.Estimator with a model_fn"
 # By a pattern for the start of the name. The first match counts.
 LEFT_OUT = {
     r"(python\.|contrib\.)?keras\.layers": f"{_KERAS}. The nearest is tf.layers",
-    r"(python\.|contrib\.)?keras\.datasets": f"{_KERAS}. The nearest is "
-    "tf.examples.tutorials.mnist.input_data",
+    r"(python\.|contrib\.)?keras\.datasets": f"{_KERAS}. The nearest is tf.keras.datasets.mnist",
     r"keras\.optimizers": f"{_KERAS}. The nearest are tf.train and tf.compat.v2.keras.optimizers",
     r"(python\.|contrib\.)?keras(?!\.initializers)": _KERAS,
     r"feature_column|contrib\.layers\.\w*_column": "Use tf.one_hot or tf.nn.embedding_lookup",

@@ -79,6 +79,19 @@ def test_files_are_downloaded_once_and_only_whole(server, tmp_path, capsys):
     assert list((tmp_path / "other").iterdir()) == []
 
 
+def test_keras_mnist_is_downloaded_once_into_its_folder(server, digits, tmp_path, monkeypatch):
+    images, labels = np.arange(24, dtype=np.uint8).reshape(4, 2, 3), np.uint8([5, 0, 4, 1])
+    arrays = {"x_test": images[3:], "x_train": images[:3], "y_test": labels[3:]}
+    np.savez(digits / "mnist.npz", y_train=labels[:3], **arrays)
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
+    monkeypatch.setattr(tf.keras.datasets.mnist, "_SOURCE_URL", f"{server}mnist.npz")
+    expected = (images[:3], labels[:3]), (images[3:], labels[3:])
+    np.testing.assert_equal(tf.keras.datasets.mnist.load_data(), expected)
+    (digits / "mnist.npz").unlink()
+    for path in ("mnist.npz", tmp_path / "keras/datasets/mnist.npz"):
+        np.testing.assert_equal(tf.keras.datasets.mnist.load_data(path), expected)
+
+
 @pytest.mark.parametrize(
     ("damage", "words"),
     [

@@ -8,10 +8,12 @@ from graphjit.lazy import on_first_use as _on_first_use
 if _TYPE_CHECKING:
     from graphjit.keras import activations as activations
     from graphjit.keras import backend as backend
+    from graphjit.keras import datasets as datasets
     from graphjit.keras import layers as layers
     from graphjit.keras import regularizers as regularizers
 
+_NAMESPACES = "activations backend datasets layers regularizers"
+
 __getattr__, __dir__ = _on_first_use(
-    globals(),
-    {f"keras.{name}": f"={name}" for name in ("activations", "backend", "layers", "regularizers")},
+    globals(), {f"keras.{name}": f"={name}" for name in _NAMESPACES.split()}
 )
