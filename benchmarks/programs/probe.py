@@ -69,11 +69,19 @@ def seed_everything(tf):
     random.seed(ORDERS.seed)
 
 
+def leaves(fetches):
+    """Unlike `tf.nest.flatten`, this takes the dicts of hooks, whose keys cannot be sorted."""
+    if isinstance(fetches, dict):
+        fetches = list(fetches.values())
+    if isinstance(fetches, (list, tuple)):
+        return [leaf for fetch in fetches for leaf in leaves(fetch)]
+    return [fetches]
+
+
 class Watch:
     """A training step is a run that fetches an optimizer's op, or the loss that SciPy minimises."""
 
     def __init__(self, tf, source):
-        self.flatten = tf.nest.flatten
         self.differentiated = None
         self.trainers = {}  # by id: the fetch that marks a step, its loss, and the loss's values
         self.steps, self.seconds, self.seconds_before_training = 0, 0.0, 0.0
@@ -103,7 +111,7 @@ class Watch:
         return original(optimizer, *args, **kwargs)
 
     def run(self, original, session, fetches, *args, **kwargs):
-        training = [self.trainers[id(f)] for f in self.flatten(fetches) if id(f) in self.trainers]
+        training = [self.trainers[id(f)] for f in leaves(fetches) if id(f) in self.trainers]
         if training and ORDERS.losses:
             fetches = fetches, [loss for _, loss, _ in training]
         start = time.perf_counter()
