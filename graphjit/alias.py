@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from graphjit.lazy import Absence
+from graphjit.old_numpy import restore_dropped_names
 
 __all__ = ["alias_tensorflow"]
 
@@ -19,7 +20,7 @@ _HOROVOD = ("horovod", "horovod.tensorflow")
 def alias_tensorflow() -> None:
     """Makes `tensorflow` mean graphjit, and `tensorflow.X` mean `graphjit.X`, in this process.
 
-    `horovod.tensorflow` then means `graphjit.horovod`.
+    `horovod.tensorflow` then means `graphjit.horovod`, and NumPy has its old names again.
     """
     package = sys.modules["graphjit"]
     if sys.modules.get("tensorflow") not in (None, package):
@@ -33,6 +34,7 @@ def alias_tensorflow() -> None:
     vars(package).update(about, __version__=TENSORFLOW_VERSION, version=version)
     sys.modules["tensorflow"] = package
     import_attributes_of("tensorflow")
+    restore_dropped_names()
 
 
 def import_attributes_of(package: str) -> None:

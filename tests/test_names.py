@@ -143,6 +143,26 @@ def test_programs_import_tensorflows_modules():
     ]
 
 
+def test_the_alias_alone_restores_what_numpy_has_dropped():
+    script = """
+        import graphjit, numpy as np
+        print(hasattr(np, "float"))
+        graphjit.alias_tensorflow()
+        import tensorflow as tf
+        print(np.zeros(1, np.float).dtype, np.asscalar(np.ones([1, 1], np.int)), np.NINF)
+        print(np.asfarray([1], int).dtype, np.asfarray([1], np.float32).dtype)
+        print(np.in1d([[1, 2], [3, 4]], [2, 3], invert=True), np.product([2, 3]))
+        print(tf.Session().run(tf.random_normal([4096], 1, 0) * 2).astype(np.int).sum())
+    """
+    assert run_python("-c", textwrap.dedent(script)).splitlines() == [
+        "False",
+        "float64 1 -inf",
+        "float64 float32",
+        "[ True False False  True] 6",
+        "8192",
+    ]
+
+
 def test_eval_and_run_go_through_the_sessions_own_method():
     fetched = []
 
