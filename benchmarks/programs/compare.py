@@ -67,6 +67,7 @@ class Bench:
             environment = os.environ | {
                 "GRAPHJIT_CACHE_DIR": str(cache),
                 "PYTHONPATH": str(root),
+                "PYTHONHASHSEED": "0",
                 "MPLBACKEND": "agg",
                 "DDE_BACKEND": "tensorflow.compat.v1",
                 "TF_USE_LEGACY_KERAS": "1",

@@ -42,7 +42,12 @@ def load_local_arrays():
         return (arrays["x_train"], arrays["y_train"]), (arrays["x_test"], arrays["y_test"])
 
 
-def point_reader_at_local_files():
+def point_reader_at_local_files(tf):
+    def read_locally(read, _, *args, **kwargs):
+        # A borrowed reader would shift TensorFlow 2's numbering of the random ops that follow.
+        with tf.Graph().as_default():
+            return read(ORDERS.mnist, *args, **kwargs)
+
     home = "tensorflow.examples.tutorials.mnist"
     if ORDERS.engine == "tf2":  # it has no reader, so it borrows that of 1.15
         lender = ModuleType("tensorflow.contrib.learn.python.learn.datasets")
@@ -50,8 +55,12 @@ def point_reader_at_local_files():
         sys.modules[lender.__name__], sys.modules[home] = lender, ModuleType(home)
         sys.modules[home].input_data = importlib.import_module(f"{lender.__name__}.mnist")
         sys.modules[f"{home}.input_data"] = sys.modules[home].input_data
-    reader = importlib.import_module(f"{home}.input_data")
-    wrap(reader, "read_data_sets", lambda read, _, *a, **k: read(ORDERS.mnist, *a, **k))
+    wrap(importlib.import_module(f"{home}.input_data"), "read_data_sets", read_locally)
+
+
+def accept_latex_preamble_as_list():
+    """Matplotlib did until 3.6. No version so old runs on NumPy 2."""
+    importlib.import_module("matplotlib").rcParams.validate["pgf.preamble"] = "\n".join
 
 
 def seed_everything(tf):
@@ -159,9 +168,11 @@ def main():
     script = script_of(PROGRAM) if PROGRAM.suffix == ".ipynb" else PROGRAM
     source = script.read_text()
     if "tutorials.mnist" in source:
-        point_reader_at_local_files()
+        point_reader_at_local_files(tf)
     if "datasets.mnist" in source:
         tf.keras.datasets.mnist.load_data = load_local_arrays
+    if "from plotting import" in source:
+        accept_latex_preamble_as_list()
     seed_everything(tf)
     watch = Watch(tf, source)
     sys.argv, sys.path[0] = [script.name], str(script.parent)
