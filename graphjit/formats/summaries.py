@@ -69,7 +69,8 @@ def _histogram(ctx: HostContext, tag: ir.Array, values: ir.Array) -> Iterator[An
         raise ctx.error(f"{found} in summary histogram for: {tag.item().decode()}")
     counts = np.diff(np.searchsorted(ordered, limits[:-1]), prepend=0, append=ordered.size)
     kept = (counts > 0) | (np.append(counts[1:], 1) > 0)  # a run of empty buckets becomes one
-    totals = {"num": ordered.size, "sum": ordered.sum(), "sum_squares": np.square(ordered).sum()}
+    squares = np.einsum("i,i", ordered, ordered)  # with no second copy
+    totals = {"num": ordered.size, "sum": ordered.sum(), "sum_squares": squares}
     buckets = {"bucket_limit": limits[kept].tolist(), "bucket": counts[kept].tolist()}
     yield {"tag": tag.item(), "histo": {"min": low, "max": high, **totals, **buckets}}
 
