@@ -106,16 +106,17 @@ class Bench:
         return found | {"verdict": "outside the spread"}
 
     def time(self, program):
-        checked = self.result("check", program)
-        if "steps" not in checked:
-            raise ProgramFailed("not checked")
-        engines = {"theirs": checked["peer"], "cold": "graphjit", "warm": "graphjit"}
+        if not (peer := self.result("check", program).get("peer")):
+            raise ProgramFailed("it failed its check")
         with tempfile.TemporaryDirectory() as cache:
-            runs = {k: self.launch(program, e, cache, checked["steps"]) for k, e in engines.items()}
-        in_run = runs["theirs"]["in_run"] / runs["warm"]["in_run"]
-        whole = runs["theirs"]["whole"] / runs["cold"]["whole"]
+            theirs = self.launch(program, peer, cache)
+            cold, warm = (
+                self.launch(program, "graphjit", cache, theirs["steps"]) for _ in range(2)
+            )
+        in_run, whole = theirs["in_run"] / warm["in_run"], theirs["whole"] / cold["whole"]
         verdict = f"{in_run:.1f}x in Session.run, {whole:.1f}x from a cold start"
-        return runs | dict(peer=checked["peer"], in_run=in_run, whole=whole, verdict=verdict)
+        runs = {"theirs": theirs, "cold": cold, "warm": warm}
+        return runs | {"peer": peer, "in_run": in_run, "whole": whole, "verdict": verdict}
 
     def result(self, stage, program):
         path = self.work / stage / f"{program.name}.json"
