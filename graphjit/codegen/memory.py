@@ -26,6 +26,8 @@ from graphjit.codegen.lanes import (
 )
 from graphjit.ir.machine import CACHE_LINE
 
+PIECE_BYTES = 16  # the narrowest vector register
+
 
 @builtin
 def all_lanes(width: int) -> Lanes:
@@ -100,6 +102,24 @@ def store_far(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
     with builder().if_else(any_lane(~mask).value, likely=False) as (partly, wholly):
         with partly:
             _store_masked(buffer, index, x, mask)
+        with wholly:
+            _store_masked(buffer, index, x, all_lanes(mask.width))
+    return None
+
+
+@builtin
+def store_ragged(buffer: Pointer, index: Operand, x: Lanes, mask: Lanes) -> None:
+    """For vectors that often end early. A masked store may take cycles for each of its lanes."""
+    piece = PIECE_BYTES // buffer.stored.itemsize
+    if mask.width <= piece or (isinstance(index, Lanes) and index.width > 1):
+        return store_far(buffer, index, x, mask)
+    x = x.convert(buffer.stored).widened(mask.width)
+    with builder().if_else(any_lane(~mask).value) as (partly, wholly):
+        with partly:
+            for first in range(0, mask.width, piece):
+                picks = range(first, first + piece)
+                with builder().if_then(any_lane(mask.shuffle(picks)).value):
+                    store_far(buffer + first, index, x.shuffle(picks), mask.shuffle(picks))
         with wholly:
             _store_masked(buffer, index, x, all_lanes(mask.width))
     return None

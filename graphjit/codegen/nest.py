@@ -22,6 +22,7 @@ from graphjit.ir.machine import Machine
 GATHER_COST, SCATTER_COST = 3, 5  # instructions for each lane
 ACROSS_LANES_COST = 10
 FAR_ELEMENTS = 1 << 16
+SHORT_ROW = 64  # elements
 HEAVY_BODY = 60  # instructions; such a loop waits on its own results unless vectors interleave
 LIGHT_BODY = 12  # instructions; such a loop waits on its accumulators unless it has several
 
@@ -45,6 +46,14 @@ class Nest:
         assert leader.tile
         across = operand.index.steps[leader.tile.rows] == 1
         return across and leader.parts is None and _is_far(operand.buffer)
+
+    @property
+    def has_ragged_rows(self) -> bool:
+        """Whether a tile's rows are short, and end inside a vector whose mask is slow."""
+        leader = self.kernel.leader
+        assert leader.tile
+        length = typical(leader.shape[leader.tile.columns])
+        return leader.tile.overlaps and length <= SHORT_ROW and length % self.width != 0
 
     @property
     def streams(self) -> list[Load]:

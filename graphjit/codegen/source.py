@@ -97,7 +97,11 @@ class KernelPrinter(StatementPrinter):
         # A panel of the vector operand serves all the rows while it is in cache.
         outermost = [axis for axis in others if operands[-1].index.steps[axis] != 0]
         like, _ = self.parameters.pointer(operands[0], "x")
-        add(f"tile = on_stack({like}, {tile.height * tile.width})")
+        room = tile.height * tile.width
+        if tile.overlaps:  # with room for a vector that starts before the first row
+            add(f"tile = on_stack({like}, {tile.width + room}) + {tile.width}")
+        else:
+            add(f"tile = on_stack({like}, {room})")
         self._open_loops(outermost)
         if leader.fold:
             columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
@@ -116,6 +120,7 @@ class KernelPrinter(StatementPrinter):
         arguments = ", ".join([rows, columns, *self._tile_operands(tile, *operands)])
         if leader.fold:
             sizes = " x ".join(",".join(map(str, side)) for side in (tile.heights, tile.widths))
+            sizes += " overlapping" * tile.overlaps
             add(f'product_tile(tile, "{sizes}", {arguments})')
         else:
             add(f"transposed_tile(tile, {tile.width}, {arguments})")
@@ -126,6 +131,7 @@ class KernelPrinter(StatementPrinter):
         self._set_mask(tile.columns, tile.width, f"left + columns - {j}")
         self.variables |= {tile.rows: i, tile.columns: j}
         printer = self._printer(self.kernel.epilogue, tile.columns)
+        printer.is_ragged = self.nest.has_ragged_rows
         place = f"({i} - top) * {tile.width} + {j} - left"
         self._assign(printer, leader, Term(f"load(tile, {place}, all_lanes({width}))", True))
         self._epilogue(printer)

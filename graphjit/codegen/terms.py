@@ -134,6 +134,7 @@ class TermPrinter:
         self.lines, self.parameters, self.vector, self.width = lines, parameters, vector, width
         self.variables: dict[int, str] = {}  # by axis; the others stand at 0
         self.held: dict[Buffer, Term] = {}  # values just stored, still in registers
+        self.is_ragged = False  # whether many of its vectors are cut short
         self._known: dict[Expression, Term] = {}
         self._uses: Counter[Expression] = Counter()
         pending = list(roots)
@@ -168,7 +169,7 @@ class TermPrinter:
             return self.lines.add(f"{pointer}[{place}] = {value.text}")
         storage = target.buffer.storage
         far = typical(storage.size) >= UNCACHED_FROM.get(storage.role, math.inf)
-        function = "store_far" if far else "store"
+        function = "store_ragged" if self.is_ragged else "store_far" if far else "store"
         return self.lines.add(f"{function}({pointer}, {place}, {value.text}, {mask.text})")
 
     def address(self, access: Load) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from graphjit.codegen.arithmetic import fma, minimum
 from graphjit.codegen.lanes import (
     Lanes,
+    Operand,
     Pointer,
     builder,
     builtin,
@@ -51,19 +52,22 @@ def product_tile(
 
     `sizes` lists the heights and widths that get code of their own, as in "6,2 x 64,16". The first
     are the tile's, and the second serve its edges. A height of 1 is repeated for a few rows.
+    If `sizes` ends in "overlapping", no load is masked: a vector that would pass the last column
+    starts earlier, perhaps before `b` and `tile`, and its first sums are made twice or not used.
     `loops` holds three numbers for each summed axis: its extent, and its steps in `a` and `b`.
     For the operands named in `prefetches`, each step also asks for a line that a later tile needs:
     the next in `a`, and the one that lies `ahead` of its own in `b`.
 
     In line, it would share the registers with the epilogue's constants, and spill one of its sums.
     """
+    sizes, overlapping, _ = sizes.partition("overlapping")
     heights, widths = ([int(n) for n in side.split(",")] for side in sizes.split("x"))
     lanes = machine().lanes(tile.dtype)
 
     def accumulate(
         starts: list[Pointer],
         b: Pointer,
-        masks: list[Lanes],
+        vectors: list[tuple[Operand, Lanes]],
         loops: tuple[Lanes, ...],
         sums: list[Lanes],
     ) -> list[Lanes]:
@@ -73,24 +77,29 @@ def product_tile(
             def trip(k: Lanes, sums: list[Lanes]) -> list[Lanes]:
                 moved = k * a_step
                 following = [row + moved for row in starts]
-                return accumulate(following, b + k * b_step, masks, loops[3:], sums)
+                return accumulate(following, b + k * b_step, vectors, loops[3:], sums)
 
             return repeat(extent, sums, trip)
         if "a" in prefetches:
             prefetch_line(starts[0] + CACHE_LINE // a.dtype.itemsize + heights[0], level=2)
         if "b" in prefetches:
             prefetch_line(b + ahead, level=2)
-        vectors = [load(b, n * lanes, mask) for n, mask in enumerate(masks)]
+        loaded = [load(b, first, mask) for first, mask in vectors]
         factors = (read(row, 0).widened(lanes) for row in starts)
         previous = iter(sums)
-        return [fma(factor, vector, next(previous)) for factor in factors for vector in vectors]
+        return [fma(factor, vector, next(previous)) for factor in factors for vector in loaded]
+
+    def start_and_mask(first: int) -> tuple[Operand, Lanes]:
+        if overlapping:
+            return minimum(columns - lanes, first), all_lanes(lanes)
+        return first, first_lanes(columns - first, lanes)
 
     def fill(target: Pointer, starts: list[Pointer], width: int) -> list[Lanes]:
-        masks = [first_lanes(columns - first, lanes) for first in range(0, width, lanes)]
-        zeros = [constant(0, tile.dtype).widened(lanes)] * (len(starts) * len(masks))
-        for n, total in enumerate(accumulate(starts, b, masks, loops, zeros)):
-            row, vector = divmod(n, len(masks))
-            store(target, row * widths[0] + vector * lanes, total, all_lanes(lanes))
+        vectors = [start_and_mask(first) for first in range(0, width, lanes)]
+        zeros = [constant(0, tile.dtype).widened(lanes)] * (len(starts) * len(vectors))
+        for n, total in enumerate(accumulate(starts, b, vectors, loops, zeros)):
+            row, vector = divmod(n, len(vectors))
+            store(target + row * widths[0], vectors[vector][0], total, all_lanes(lanes))
         return []
 
     for height in _smallest_that_holds(rows, heights):

@@ -109,6 +109,7 @@ class Tile:
     columns: int
     heights: tuple[int, ...]  # the full size, and perhaps a smaller one for the edge
     widths: tuple[int, ...]
+    overlaps: bool = False  # its last vector ends at the last column, and so needs no mask
 
     @property
     def height(self) -> int:

@@ -12,6 +12,7 @@ from graphjit import ir
 from graphjit.ir import Extent, Node
 from graphjit.ir.extents import typical
 from graphjit.ir.loops import Apply, Index, Load, Statement, Tile
+from graphjit.ir.machine import CACHE_LINE, Machine
 from graphjit.passes.expressions import Location
 from graphjit.passes.packing import pack
 from graphjit.passes.rows import choose_row
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
-LONG_STRIDE, PAGE, CROWDED, UNCACHED = 1 << 10, 1 << 12, 1 << 20, 1 << 21  # in bytes
+PAGE = 1 << 12  # in bytes
+# In bytes, for wide tiles and for narrow ones, which use less of each line that they fetch.
+LONG_STRIDE, CROWDED, UNCACHED = (1 << 10, 1 << 9), (1 << 20, 1 << 18), (1 << 21, 1 << 18)
 USES_THAT_REPAY_PACKING = 96
 LARGE_OPERAND = 1 << 19  # in elements
 FEWEST_TO_TRANSPOSE, FEWEST_TO_SHARE = 4, 12  # in rows
@@ -95,22 +98,31 @@ def product_of(node: Node, into: Location, left: Location, right: Location) -> S
 def write_contraction(
     writer: BlockWriter, node: Node, into: Location, left: Location, right: Location
 ) -> None:
-    plain = product_of(node, into, left, right)
+    plain, machine = product_of(node, into, left, right), writer.machine
     assert plain.tile
     shape, summed, (a, b) = plain.shape, plain.reduced, plain.loads
     rows, columns = plain.tile.rows, plain.tile.columns
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
     height = _joined_rows(plain, rows, row)
-    tile = Tile(rows, columns, *choose_sizes(height, shape[columns], node.dtype, writer.machine))
-    if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, shape, summed)):
+    tile = Tile(rows, columns, *choose_sizes(height, shape[columns], node.dtype, machine))
+    if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, plain, machine)):
         b = pack(writer, b, shape, columns, tile.width, node.origin)
     elif not in_parts and _has_few_rows(node, roles_of(node), FEWEST_TO_SHARE):
         row = columns
-    if not in_parts and _repays_packing(a, shape, summed):
+    if not in_parts and _repays_packing(a, plain, machine):
         a = pack(writer, a, shape, summed[-1], None, node.origin)
+    if row != columns and _gains_by_overlapping(shape[columns], tile, node, machine):
+        tile = replace(tile, overlaps=True)
     product = Apply("multiply", (a, b), node.dtype)
     writer.add_fold(replace(plain, value=product, row=row, tile=tile))
+
+
+def _gains_by_overlapping(columns: Extent, tile: Tile, node: Node, machine: Machine) -> bool:
+    """Before AVX-512, masked loads are slow, and their masks take registers from the sums."""
+    if machine.has("avx512bw") or not isinstance(columns, int):
+        return False
+    return columns >= machine.lanes(node.dtype) and columns % tile.width != 0
 
 
 def _joined_rows(product: Statement, rows: int, cut: int | None) -> Extent | None:
@@ -137,13 +149,14 @@ def _sums_block_by_block(a: Load, b: Load, shape: ir.Shape, summed: tuple[int, .
     return small and choose_row(shape, summed, barred=range(first)) == first
 
 
-def _repays_packing(operand: Load, shape: ir.Shape, summed: tuple[int, ...]) -> bool:
+def _repays_packing(operand: Load, product: Statement, machine: Machine) -> bool:
     """Long strides along the sum crowd into a few cache sets, and defeat the prefetcher."""
+    shape, summed, narrow = product.shape, product.reduced, machine.vector_bytes < CACHE_LINE
     steps, item = operand.index.steps, operand.buffer.dtype.itemsize
     stride = typical(steps[summed[-1]]) * item
-    if stride < LONG_STRIDE:
+    if stride < LONG_STRIDE[narrow]:
         return False
     uses = ir.size_of(n for n, step in zip(shape, steps, strict=True) if step == 0)
     length = typical(ir.size_of(shape[summed[0] :]))
-    crowds = length * math.gcd(stride, PAGE) >= CROWDED
-    return (crowds or length * stride >= UNCACHED) and uses >= USES_THAT_REPAY_PACKING
+    crowds = length * math.gcd(stride, PAGE) >= CROWDED[narrow]
+    return (crowds or length * stride >= UNCACHED[narrow]) and uses >= USES_THAT_REPAY_PACKING

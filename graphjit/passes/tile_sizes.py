@@ -41,7 +41,7 @@ def _best(rows: int | None, vectors: int | None, registers: int) -> tuple[Sizes,
             cuts
             for width in range(1, MOST_VECTORS + 1)
             for height in range(3, SUMS_IN_FLIGHT + 1)
-            if (height + 1) * width + 2 <= registers
+            if (height + 1) * width + 1 <= registers
             for cuts in product(_cuts(rows, height), _cuts(vectors, width))
         ),
         key=cycles,

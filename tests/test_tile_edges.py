@@ -1,0 +1,44 @@
+"""Products whose columns end inside a vector, with a guard page at either end of every buffer."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from fences import fenced, fences_everywhere
+
+import graphjit as tf
+from graphjit.codegen.host import host_machine
+
+COLUMNS = (7, 9, 20, 33, 35, 43, 47, 70)
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ragged_products_are_exact(dtype, at_end, monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_ALWAYS_COMPILE", "1")
+    random, feeds, fetches, expected = np.random.default_rng(0), {}, [], []
+
+    def fed(shape, declared):
+        array = random.integers(-3, 4, shape).astype(dtype)
+        feeds[x := tf.placeholder(dtype, declared)] = fenced(array, at_end)
+        return x, array
+
+    with tf.Graph().as_default(), fences_everywhere(at_end), tf.Session() as sess:
+        x, rows = fed((13, 37), [None, 37])
+        for columns in COLUMNS:
+            (w, weights), (t, turned) = (fed(s, s) for s in [(37, columns), (columns, 37)])
+            fetches += [x @ w + 1, tf.matmul(x, t, transpose_b=True)]
+            expected += [rows @ weights + 1, rows @ turned.T]
+        for got, wanted in zip(sess.run(fetches, feeds), expected, strict=True):
+            np.testing.assert_array_equal(got, wanted)
+
+
+def test_the_same_with_avx2_alone():
+    if not host_machine().has("avx512bw"):
+        pytest.skip("this processor has run that code already, or cannot")
+    cpu = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi2"}
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-k", "ragged", __file__]
+    run = subprocess.run(command, env=os.environ | cpu, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
