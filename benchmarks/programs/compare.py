@@ -23,6 +23,7 @@ HERE = Path(__file__).parent
 SECONDS = 2  # of TensorFlow's time in `Session.run`; all engines then stop at the step it reached
 TOLERANCE = 0.01
 SEED_COUNTS = (3, 7, 15)
+PASSES = ("same loss", "inside the spread")
 
 
 class ProgramFailed(Exception):
@@ -54,7 +55,7 @@ class Bench:
         if not (self.work / "mnist").exists():
             subprocess.run([sys.executable, HERE / "mnist.py", self.work / "mnist"], check=True)
 
-    def launch(self, program, engine, cache, steps=None, seed=0, losses=False):
+    def launch(self, program, engine, cache, last_step=None, seed=0, losses=False):
         """Runs it in a copy of its repository, since programs resume from what they have saved."""
         with tempfile.TemporaryDirectory() as scratch:
             root, record = Path(scratch, "repository"), Path(scratch, "record")
@@ -62,7 +63,8 @@ class Bench:
             script = root / program.path
             orders = dict(
                 program=script, engine=engine, record=record, seed=seed, losses=losses,
-                steps=steps, seconds=SECONDS, mnist=self.work / "mnist", readers=self.readers,
+                last_step=last_step, seconds=SECONDS, mnist=self.work / "mnist",
+                readers=self.readers,
             )  # fmt: skip
             environment = os.environ | {
                 "GRAPHJIT_CACHE_DIR": str(cache),
@@ -88,12 +90,12 @@ class Bench:
             peer, first = "tf2", self.launch(program, "tf2", cache, losses=True)
         except ProgramFailed:
             peer, first = "tf1", self.launch(program, "tf1", cache, losses=True)
-        theirs, ours = [first["losses"]], []
-        found = {"peer": peer, "steps": first["steps"], "theirs": theirs, "ours": ours}
+        theirs, ours, last_step = [first["losses"]], [], first["last_step"]
+        found = {"peer": peer, "last_step": last_step, "theirs": theirs, "ours": ours}
         for count in 1, *SEED_COUNTS:
             for engine, finals in (peer, theirs), ("graphjit", ours):
                 for seed in range(len(finals), count):
-                    run = self.launch(program, engine, cache, first["steps"], seed, losses=True)
+                    run = self.launch(program, engine, cache, last_step, seed, losses=True)
                     finals.append(run["losses"])
             if not first["losses"] or len(ours[0]) != len(first["losses"]):
                 return found | {"verdict": "no loss to compare"}
@@ -106,13 +108,14 @@ class Bench:
         return found | {"verdict": "outside the spread"}
 
     def time(self, program):
-        if not (peer := self.result("check", program).get("peer")):
+        checked = self.result("check", program)
+        if checked["verdict"] not in PASSES:
             raise ProgramFailed("it failed its check")
+        peer = checked["peer"]
         with tempfile.TemporaryDirectory() as cache:
             theirs = self.launch(program, peer, cache)
-            cold, warm = (
-                self.launch(program, "graphjit", cache, theirs["steps"]) for _ in range(2)
-            )
+            cold = self.launch(program, "graphjit", cache, theirs["last_step"])
+            warm = self.launch(program, "graphjit", cache, theirs["last_step"])
         in_run, whole = theirs["in_run"] / warm["in_run"], theirs["whole"] / cold["whole"]
         verdict = f"{in_run:.1f}x in Session.run, {whole:.1f}x from a cold start"
         runs = {"theirs": theirs, "cold": cold, "warm": warm}
@@ -147,8 +150,8 @@ def main():
     parser.add_argument("stage", choices=["check", "time"])
     parser.add_argument("clones", type=Path, help="the folder that holds the repositories")
     parser.add_argument("work", type=Path, help="a folder for the data and the results")
-    parser.add_argument("--tf2", required=True, metavar="PYTHON", help="one with TensorFlow 2")
-    parser.add_argument("--tf1", required=True, metavar="PYTHON", help="one with TensorFlow 1.15")
+    for flag, about in ("--tf2", "one with TensorFlow 2"), ("--tf1", "one with TensorFlow 1.15"):
+        parser.add_argument(flag, required=True, type=os.path.abspath, metavar="PYTHON", help=about)
     parser.add_argument("--only", default="", metavar="PATTERN", help="choose programs by name")
     options = parser.parse_args()
     bench, results = Bench(options), []
@@ -159,7 +162,7 @@ def main():
     if options.stage == "time":
         print_speed_ups(results)
     else:
-        passed = sum(result["verdict"] in ("same loss", "inside the spread") for result in results)
+        passed = sum(result["verdict"] in PASSES for result in results)
         print(f"{passed} of {len(results)} pass")
 
 

@@ -6,6 +6,7 @@
 import functools
 import importlib
 import json
+import math
 import os
 import random
 import runpy
@@ -134,19 +135,19 @@ class Watch:
                 training[index][2].append(float(np.mean(loss)))
         self.steps += bool(training)
         if training and self.is_long_enough():
-            self.finish()
+            self.finish(last_step=self.steps)
         return results
 
     def is_long_enough(self):
-        if ORDERS.steps:
-            return self.steps >= ORDERS.steps
+        if ORDERS.last_step:
+            return self.steps >= ORDERS.last_step
         return self.steps >= 10 and self.seconds - self.seconds_before_training > ORDERS.seconds
 
-    def finish(self):
+    def finish(self, last_step):
         """A final loss is the mean over the last tenth of an optimizer's steps."""
         curves = [values for _, _, values in self.trainers.values() if values]
         finals = [np.mean(values[-1 - len(values) // 10 :]) for values in curves]
-        record = {"steps": self.steps, "in_run": self.seconds, "losses": finals}
+        record = dict(steps=self.steps, last_step=last_step, in_run=self.seconds, losses=finals)
         Path(ORDERS.record).write_text(json.dumps(record))
         os._exit(0)  # not an exception, which the program might catch
 
@@ -177,7 +178,7 @@ def main():
     watch = Watch(tf, source)
     sys.argv, sys.path[0] = [script.name], str(script.parent)
     runpy.run_path(str(script), run_name="__main__")
-    watch.finish()
+    watch.finish(last_step=math.inf)
 
 
 main()
