@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import struct
 import sys
 import wave
@@ -22,6 +23,7 @@ from graphjit.graph.dtypes import REALS
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, TypeRule, no_gradient
 
+_LARGEST = sys.float_info.max
 _PNG_COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 
 
@@ -53,26 +55,34 @@ def _scalars(ctx: HostContext, tags: ir.Array, values: ir.Array) -> Iterator[Any
 
 
 @cache
-def _bucket_limits() -> ir.Array:
+def _bucket_edges() -> ir.Array:
+    """The limits of the buckets, but with an infinity at either end."""
     positive = [1e-12]
     while positive[-1] * 1.1 < 1e20:
         positive.append(positive[-1] * 1.1)
-    half = np.array([*positive, sys.float_info.max])
-    return np.concatenate([-half[::-1], [0], half])
+    half = np.array(positive)
+    return np.concatenate([[-np.inf, -_LARGEST], -half[::-1], [0], half, [np.inf]])
 
 
 def _histogram(ctx: HostContext, tag: ir.Array, values: ir.Array) -> Iterator[Any]:
-    ordered, limits = np.sort(values, axis=None).astype(np.float64), _bucket_limits()
-    low, high = ordered[[0, -1]] if ordered.size else limits[[-1, 0]]
-    if not np.isfinite([low, high]).all():
-        found = "Nan" if np.isnan(high) else "Infinity"
+    """Programs log many small ones on every step, so this makes few calls to NumPy."""
+    ordered, edges = np.sort(values, axis=None).astype(np.float64), _bucket_edges()
+    low, high = (ordered.item(0), ordered.item(-1)) if ordered.size else (_LARGEST, -_LARGEST)
+    if not (math.isfinite(low) and math.isfinite(high)):
+        found = "Nan" if math.isnan(high) else "Infinity"
         raise ctx.error(f"{found} in summary histogram for: {tag.item().decode()}")
-    counts = np.diff(np.searchsorted(ordered, limits[:-1]), prepend=0, append=ordered.size)
-    kept = (counts > 0) | (np.append(counts[1:], 1) > 0)  # a run of empty buckets becomes one
-    squares = np.einsum("i,i", ordered, ordered)  # with no second copy
-    totals = {"num": ordered.size, "sum": ordered.sum(), "sum_squares": squares}
-    buckets = {"bucket_limit": limits[kept].tolist(), "bucket": counts[kept].tolist()}
-    yield {"tag": tag.item(), "histo": {"min": low, "max": high, **totals, **buckets}}
+    below = ordered.searchsorted(edges)
+    (kept,) = (below[2:] > below[:-2]).nonzero()  # a run of empty buckets becomes one
+    histogram = {
+        "min": low,
+        "max": high,
+        "num": ordered.size,
+        "sum": np.add.reduce(ordered),
+        "sum_squares": np.einsum("i,i", ordered, ordered),  # with no second copy
+        "bucket_limit": [*edges[1:][kept].tolist(), _LARGEST],
+        "bucket": [*(below[1:][kept] - below[kept]).tolist(), ordered.size - below.item(-2)],
+    }
+    yield {"tag": tag.item(), "histo": histogram}
 
 
 def _tagged(tag: ir.Array, kind: str, batch: ir.Array, limit: int) -> Iterator[tuple[str, Any]]:
