@@ -56,32 +56,33 @@ class Bench:
             subprocess.run([sys.executable, HERE / "mnist.py", self.work / "mnist"], check=True)
 
     def launch(self, program, engine, cache, last_step=None, seed=0, losses=False):
-        """Runs it in a copy of its repository, since programs resume from what they have saved."""
-        with tempfile.TemporaryDirectory() as scratch:
-            root, record = Path(scratch, "repository"), Path(scratch, "record")
-            shutil.copytree(self.clones / program.repository, root, ignore=lambda *_: [".git"])
-            script = root / program.path
-            orders = dict(
-                program=script, engine=engine, record=record, seed=seed, losses=losses,
-                last_step=last_step, seconds=SECONDS, mnist=self.work / "mnist",
-                readers=self.readers,
-            )  # fmt: skip
-            environment = os.environ | {
-                "GRAPHJIT_CACHE_DIR": str(cache),
-                "PYTHONPATH": str(root),
-                "PYTHONHASHSEED": "0",
-                "MPLBACKEND": "agg",
-                "DDE_BACKEND": "tensorflow.compat.v1",
-                "TF_USE_LEGACY_KERAS": "1",
-            }
-            command = [self.pythons[engine], HERE / "probe.py", json.dumps(orders, default=str)]
-            start = time.perf_counter()
-            ending = subprocess.run(
-                command, cwd=script.parent, env=environment, capture_output=True, text=True
-            )
-            if not record.exists():
-                raise ProgramFailed(f"fails on {engine}: {ending.stderr[-2000:]}")
-            return json.loads(record.read_text()) | {"whole": time.perf_counter() - start}
+        """Runs it in a fresh copy of its repository, since programs resume from what they saved."""
+        root = self.work / "copies" / program.name  # always the same, as for a user's second run
+        record = root / "record.json"
+        shutil.rmtree(root, ignore_errors=True)
+        shutil.copytree(self.clones / program.repository, root, ignore=lambda *_: [".git"])
+        script = root / program.path
+        orders = dict(
+            program=script, engine=engine, record=record, seed=seed, losses=losses,
+            last_step=last_step, seconds=SECONDS, mnist=self.work / "mnist",
+            readers=self.readers,
+        )  # fmt: skip
+        environment = os.environ | {
+            "GRAPHJIT_CACHE_DIR": str(cache),
+            "PYTHONPATH": str(root),
+            "PYTHONHASHSEED": "0",
+            "MPLBACKEND": "agg",
+            "DDE_BACKEND": "tensorflow.compat.v1",
+            "TF_USE_LEGACY_KERAS": "1",
+        }
+        command = [self.pythons[engine], HERE / "probe.py", json.dumps(orders, default=str)]
+        start = time.perf_counter()
+        ending = subprocess.run(
+            command, cwd=script.parent, env=environment, capture_output=True, text=True
+        )
+        if not record.exists():
+            raise ProgramFailed(f"fails on {engine}: {ending.stderr[-2000:]}")
+        return json.loads(record.read_text()) | {"whole": time.perf_counter() - start}
 
     def check(self, program):
         """The peer is TensorFlow 2's `compat.v1` if that can run the program, or else 1.15."""

@@ -11,6 +11,7 @@ import os
 import random
 import runpy
 import sys
+import threading
 import time
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -121,6 +122,8 @@ class Watch:
         return original(optimizer, *args, **kwargs)
 
     def run(self, original, session, fetches, *args, **kwargs):
+        if threading.current_thread() is not threading.main_thread():
+            return original(session, fetches, *args, **kwargs)  # a queue runner, which overlaps
         training = [self.trainers[id(f)] for f in leaves(fetches) if id(f) in self.trainers]
         if training and ORDERS.losses:
             fetches = fetches, [loss for _, loss, _ in training]
