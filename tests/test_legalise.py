@@ -11,6 +11,7 @@ from graphjit.codegen.host import host_machine
 from graphjit.ir.functions import UPDATES
 from graphjit.passes.legalise import legalise
 from graphjit.passes.plan import make_plan
+from graphjit.runtime import arrays
 from graphjit.runtime.executable import Executable
 
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
@@ -61,13 +62,26 @@ def ordered_by_real_part(monkeypatch):
         monkeypatch.setattr(ir, name, unordered(getattr(ir, name)))
 
 
+@pytest.fixture
+def nan_in_new_memory(monkeypatch):
+    """So that a read of memory that nothing has written shows in every run."""
+    block = arrays._block
+
+    def filled(size):
+        memory, offset = block(size)
+        memory[:] = 0xFF
+        return memory, offset
+
+    monkeypatch.setattr(arrays, "_block", filled)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_random_half_program(seed):
     HalfProgram(seed).check()
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_random_complex_program(seed, ordered_by_real_part):
+def test_random_complex_program(seed, ordered_by_real_part, nan_in_new_memory):
     ComplexProgram(seed).check()
 
 

@@ -26,6 +26,7 @@ from graphjit.codegen.lanes import (
 )
 from graphjit.ir.machine import CACHE_LINE
 
+AVX_BYTES = 32
 PIECE_BYTES = 16  # the narrowest vector register
 
 
@@ -79,11 +80,24 @@ def load(buffer: Pointer, index: Operand, mask: Lanes) -> Lanes:
     """Consecutive elements from `index`, or those at a vector of indices. Other lanes are 0."""
     if isinstance(index, Lanes):
         mask = mask.widened(max(mask.width, index.width))
+    if _needs_splitting(buffer, index, mask.width):
+        half = mask.width // 2
+        low = load(buffer, index, mask.shuffle(range(half)))
+        high = load(buffer + half, index, mask.shuffle(range(half, mask.width)))
+        return low.shuffle(range(mask.width), high)
     zeros = constant(0, buffer.stored).widened(mask.width)
     name, place = _access(buffer, index, zeros, ("load", "gather"))
     vector, live = _as_vector(zeros), _as_vector(mask)
     value = call(name, vector.type, place, _alignment(buffer), live, vector)
     return zeros.holding(builder().bitcast(value, zeros.value.type)).convert(buffer.dtype)
+
+
+def _needs_splitting(buffer: Pointer, index: Operand, width: int) -> bool:
+    """When LLVM splits a masked load for AVX2, it may read a half whose mask is all false."""
+    if machine().has("avx512bw") or not machine().has("avx"):
+        return False
+    scattered = isinstance(index, Lanes) and index.width > 1
+    return not scattered and width % 2 == 0 and width * buffer.stored.itemsize > AVX_BYTES
 
 
 @builtin
