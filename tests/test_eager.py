@@ -104,6 +104,23 @@ def test_reads_of_a_large_variable_outlive_writes(write):
     assert not any(np.any(read) for read in [*reads, constant()])
 
 
+def test_a_creator_sees_the_variables_of_a_trace():
+    seen = []
+
+    def creator(next_creator, **arguments):
+        seen.append(arguments["dtype"])
+        return next_creator(**arguments)
+
+    @tf.function
+    def read():
+        with graphjit.variable_scope("traced", reuse=graphjit.AUTO_REUSE):
+            return graphjit.get_variable("v", [], tf.float64, tf.ones_initializer()) + 1
+
+    with graphjit.variable_creator_scope(creator):
+        assert float(read()) == 2
+    assert seen == [tf.float64]
+
+
 def test_errors_name_the_line_of_each_call():
     def first():
         return tf.gather([1, 2], 5)

@@ -34,16 +34,13 @@ def scratch(tmp_path, monkeypatch):
 # Sample files
 
 
-@pytest.mark.parametrize("check", samples.CHECKS, ids=lambda check: check.__name__)
-@pytest.mark.parametrize("folder", [THEIRS, *OURS], ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder, check",
+    [(folder, check) for folder in (THEIRS, *OURS) for check in samples.checks_for(folder)],
+    ids=lambda x: getattr(x, "name", None),
+)
 def test_stored_files_open(folder, check):
     samples.check(tf, folder, [check])
-
-
-@pytest.mark.parametrize("served", sorted(FILES.glob("*/served")), ids=lambda x: x.parent.name)
-def test_stored_exports_open(served):
-    """Releases have written them since 0.2.0."""
-    samples.check(tf, served.parent, [samples.check_exports])
 
 
 @pytest.mark.parametrize("folder", OURS, ids=lambda folder: folder.name)

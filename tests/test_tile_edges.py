@@ -1,4 +1,4 @@
-"""Products whose columns end inside a vector, with a guard page at either end of every buffer."""
+"""Products and pads whose rows end inside a vector, with a guard page at either end of every buffer."""
 
 import os
 import subprocess
@@ -34,6 +34,20 @@ def test_ragged_products_are_exact(dtype, at_end, monkeypatch):
             expected += [rows @ weights + 1, rows @ turned.T > 0]
         for got, wanted in zip(sess.run(fetches, feeds), expected, strict=True):
             np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("at_end", [False, True])
+def test_ragged_padding_reads_nothing_outside(dtype, at_end, monkeypatch):
+    """The upper half of each vector lies wholly in the padding, and only some of it is used."""
+    monkeypatch.setenv("GRAPHJIT_ALWAYS_COMPILE", "1")
+    array = np.ones((3, 5), dtype)
+    with tf.Graph().as_default(), fences_everywhere(at_end), tf.Session() as sess:
+        x = tf.placeholder(dtype, array.shape)
+        padded = [tf.pad(x, [[1, 1], [2, after]], constant_values=2) for after in range(2, 10)]
+        checks = [tf.assert_less(each, tf.constant(3, dtype)) for each in padded]
+        _, sums = sess.run([checks, list(map(tf.reduce_sum, padded))], {x: fenced(array, at_end)})
+    assert sums == [10 * (7 + after) - 15 for after in range(2, 10)]
 
 
 def test_the_same_with_avx2_alone():

@@ -180,7 +180,11 @@ def main():
     seed_everything(tf)
     watch = Watch(tf, source)
     sys.argv, sys.path[0] = [script.name], str(script.parent)
-    runpy.run_path(str(script), run_name="__main__")
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as ending:  # as `tf.app.run` always ends
+        if ending.code:
+            raise
     watch.finish(last_step=math.inf)
 
 

@@ -93,7 +93,10 @@ def load(buffer: Pointer, index: Operand, mask: Lanes) -> Lanes:
 
 
 def _needs_splitting(buffer: Pointer, index: Operand, width: int) -> bool:
-    """When LLVM splits a masked load for AVX2, it may read a half whose mask is all false."""
+    """When LLVM 22 splits a masked load for AVX2, it may abort, or read a half that is masked off.
+
+    It splits stores, gathers and scatters correctly.
+    """
     if machine().has("avx512bw") or not machine().has("avx"):
         return False
     scattered = isinstance(index, Lanes) and index.width > 1

@@ -40,7 +40,7 @@ class TraceGraph(Graph):
         self.made_variables = False
         self._collections[GraphKeys.GLOBAL_STEP] = outer.get_collection_ref(GraphKeys.GLOBAL_STEP)
         self._reads = Reads()
-        self.scopes.observers = (self._reads,)
+        self.scopes.observers, self.scopes.creators = (self._reads,), outer.scopes.creators
         self.session = Session(graph=self)
         self.store = self.session._shared.store
         outer.stores.add(self.store)

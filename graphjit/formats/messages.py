@@ -101,10 +101,9 @@ def serialized(message: Any, as_text: bool = False) -> bytes:
         data: bytes = message.SerializeToString(deterministic=True)
         if len(data) <= LARGEST_MESSAGE:
             return data
-    raise ValueError(
-        f"A {type(message).__name__} cannot be larger than 2 GB. Keep large arrays out of the "
-        "graph's constants: feed them, or load them into variables"
-    )
+    kind = type(message).__name__
+    advice = ". Keep large arrays out of its constants: feed them, or load them into variables"
+    raise ValueError(f"A {kind} cannot be larger than 2 GB{advice if 'Graph' in kind else ''}")
 
 
 def adopted(cls: Any, message: Any) -> Any:

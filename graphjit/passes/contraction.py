@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,11 +24,21 @@ if TYPE_CHECKING:
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
 PAGE = 1 << 12  # in bytes
-# In bytes, for wide tiles and for narrow ones, which use less of each line that they fetch.
-LONG_STRIDE, CROWDED, UNCACHED = (1 << 10, 1 << 9), (1 << 20, 1 << 18), (1 << 21, 1 << 18)
 USES_THAT_REPAY_PACKING = 96
 LARGE_OPERAND = 1 << 19  # in elements
 FEWEST_TO_TRANSPOSE, FEWEST_TO_SHARE = 4, 12  # in rows
+
+
+class Tolerance(NamedTuple):
+    """In bytes: what a tile puts up with in an operand that is not packed."""
+
+    stride: int
+    crowding: int
+    span: int
+
+
+WIDE_TILE = Tolerance(1 << 10, 1 << 20, 1 << 21)
+NARROW_TILE = Tolerance(1 << 9, 1 << 18, 1 << 18)  # it uses less of each line that it fetches
 
 
 @dataclass(frozen=True)
@@ -105,11 +115,14 @@ def write_contraction(
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
     height = _joined_rows(plain, rows, row)
-    tile = Tile(rows, columns, *choose_sizes(height, shape[columns], node.dtype, machine))
-    if b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, plain, machine)):
-        b = pack(writer, b, shape, columns, tile.width, node.origin)
-    elif not in_parts and _has_few_rows(node, roles_of(node), FEWEST_TO_SHARE):
+    packs = b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, plain, machine))
+    if not packs and not in_parts and _has_few_rows(node, roles_of(node), FEWEST_TO_SHARE):
         row = columns
+    is_masked = row == columns or not isinstance(shape[columns], int)
+    sizes = choose_sizes(height, shape[columns], node.dtype, machine, is_masked)
+    tile = Tile(rows, columns, *sizes)
+    if packs:
+        b = pack(writer, b, shape, columns, tile.width, node.origin)
     if not in_parts and _repays_packing(a, plain, machine):
         a = pack(writer, a, shape, summed[-1], None, node.origin)
     if row != columns and _gains_by_overlapping(shape[columns], tile, node, machine):
@@ -151,12 +164,13 @@ def _sums_block_by_block(a: Load, b: Load, shape: ir.Shape, summed: tuple[int, .
 
 def _repays_packing(operand: Load, product: Statement, machine: Machine) -> bool:
     """Long strides along the sum crowd into a few cache sets, and defeat the prefetcher."""
-    shape, summed, narrow = product.shape, product.reduced, machine.vector_bytes < CACHE_LINE
+    shape, summed = product.shape, product.reduced
+    limit = NARROW_TILE if machine.vector_bytes < CACHE_LINE else WIDE_TILE
     steps, item = operand.index.steps, operand.buffer.dtype.itemsize
     stride = typical(steps[summed[-1]]) * item
-    if stride < LONG_STRIDE[narrow]:
+    if stride < limit.stride:
         return False
     uses = ir.size_of(n for n, step in zip(shape, steps, strict=True) if step == 0)
     length = typical(ir.size_of(shape[summed[0] :]))
-    crowds = length * math.gcd(stride, PAGE) >= CROWDED[narrow]
-    return (crowds or length * stride >= UNCACHED[narrow]) and uses >= USES_THAT_REPAY_PACKING
+    crowds = length * math.gcd(stride, PAGE) >= limit.crowding
+    return (crowds or length * stride >= limit.span) and uses >= USES_THAT_REPAY_PACKING

@@ -18,12 +18,14 @@ EDGE_PRICE = 1.03  # a size for the edge takes time to compile, so it must save 
 
 
 def choose_sizes(
-    rows: Extent | None, columns: Extent, dtype: DType, machine: Machine
+    rows: Extent | None, columns: Extent, dtype: DType, machine: Machine, is_masked: bool
 ) -> tuple[Sizes, Sizes]:
     """The heights and the widths. An extent that is None or symbolic may have any edge."""
     lanes = machine.lanes(dtype)
     vectors = -(-columns // lanes) if isinstance(columns, int) else None
-    heights, widths = _best(rows if isinstance(rows, int) else None, vectors, machine.registers)
+    # A mask takes a register, and so does a product that is not fused with its sum.
+    registers = machine.registers - (is_masked or dtype.kind != "f" or not machine.has("fma"))
+    heights, widths = _best(rows if isinstance(rows, int) else None, vectors, registers)
     return heights, tuple(width * lanes for width in widths)
 
 

@@ -247,7 +247,13 @@ def write(tf, folder):
         np.savez_compressed("expected.npz", **expected)
 
 
-def check(tf, folder, checks=(*CHECKS, check_exports)):
+def checks_for(folder):
+    """Releases have written exports since 0.2.0."""
+    return [*CHECKS, check_exports] if os.path.exists(f"{folder}/served") else CHECKS
+
+
+def check(tf, folder, checks=None):
+    checks = checks or checks_for(folder)
     with chdir(folder), np.load("expected.npz") as expected:
         for each in checks:
             with tf.Graph().as_default():
