@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from graphjit.ir import Extent, Shape, size_of
@@ -11,6 +12,7 @@ from graphjit.ir.loops import (
     Buffer,
     Expression,
     Index,
+    Inside,
     Kernel,
     Load,
     Scalar,
@@ -22,6 +24,7 @@ from graphjit.ir.machine import Machine
 GATHER_COST, SCATTER_COST = 3, 5  # instructions for each lane
 ACROSS_LANES_COST = 10
 FAR_ELEMENTS = 1 << 16
+WORTH_TWO_BODIES = 1 << 13  # loop steps; each body takes time to compile
 SHORT_ROW = 64  # elements
 HEAVY_BODY = 60  # instructions; such a loop waits on its own results unless vectors interleave
 LIGHT_BODY = 12  # instructions; such a loop waits on its accumulators unless it has several
@@ -33,6 +36,19 @@ class Nest:
     row_length: Extent  # the steps along the row axis that make one row, once axes are joined
     vector: int | None  # the axis along which lanes run
     width: int
+    skips_masks: bool = False  # whether it repays a second body, for vectors clear of every edge
+
+    def edges(self, open_axes: Collection[int]) -> list[Inside]:
+        """The bounds that cut across vectors, and that the loops over these axes settle."""
+        assert self.vector is not None
+        bounds = dict.fromkeys(x for x in _terms(self.kernel) if isinstance(x, Inside))
+        return [
+            x
+            for x in bounds
+            if x.index.steps[self.vector] == 1
+            and not x.index.lookups
+            and all(step == 0 or axis in open_axes for axis, step in enumerate(x.index.steps))
+        ]
 
     def has_far_panels(self, operand: Load) -> bool:
         leader = self.kernel.leader
@@ -92,17 +108,20 @@ def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
     kernel, row_length = join_axes(kernel)
     leader, lanes = kernel.leader, _lanes(kernel, machine)
     if leader.tile:
-        return Nest(
-            kernel, row_length, leader.tile.columns, _dividing(leader.tile.width, 2 * lanes)
-        )
-    axes = [axis for axis in reversed(range(len(leader.shape))) if axis not in leader.ordered]
-    vector = min([*axes, None], key=lambda axis: _cost(kernel, axis, lanes))
-    return Nest(
-        kernel,
-        row_length,
-        vector,
-        1 if vector is None else _width(kernel, vector, lanes, machine.registers),
-    )
+        vector, width = leader.tile.columns, _dividing(leader.tile.width, 2 * lanes)
+    else:
+        axes = [axis for axis in reversed(range(len(leader.shape))) if axis not in leader.ordered]
+        if (best := min([*axes, None], key=lambda axis: _cost(kernel, axis, lanes))) is None:
+            return Nest(kernel, row_length, None, 1)
+        vector, width = best, _width(kernel, best, lanes, machine.registers)
+    skips_masks = not machine.has("avx512bw") and _is_mostly_whole_vectors(kernel, vector, width)
+    return Nest(kernel, row_length, vector, width, skips_masks)
+
+
+def _is_mostly_whole_vectors(kernel: Kernel, axis: int, width: int) -> bool:
+    shape = kernel.leader.shape
+    is_long = typical(shape[axis]) >= 4 * width and typical(size_of(shape)) >= WORTH_TWO_BODIES
+    return is_long or _is_heavy_stream(kernel, axis)
 
 
 def _is_far(buffer: Buffer) -> bool:
@@ -199,8 +218,9 @@ def _width(kernel: Kernel, axis: int, lanes: int, registers: int) -> int:
     leader = kernel.leader
     light = leader.fold and sum(each.cost() for each in kernel.body) <= LIGHT_BODY
     roomy = registers >= 32 and _is_heavy_stream(kernel, axis)
-    width = lanes * (4 if roomy or (light and axis not in leader.reduced) else 2)
     extent = leader.shape[axis]
+    long = registers < 32 and typical(extent) >= WORTH_TWO_BODIES
+    width = lanes * (4 if roomy or (light and (axis not in leader.reduced or long)) else 2)
     if not isinstance(extent, int) or axis == leader.row:
         return width
     while width > 2 and (

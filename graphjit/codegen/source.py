@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,24 +72,58 @@ class KernelPrinter(StatementPrinter):
 
     def _plain_loops(self) -> None:
         vector, width = self.nest.vector, self.nest.width
-        self._open_loops(self.leader.kept)
-        depth, outer_variables = self.lines.depth, dict(self.variables)
-        totals = {each: self._start_total(each) for each in self.kernel.body if each.fold}
-        self._open_loops(list(self.leader.reduced))
-        printer = self._printer(self.kernel.body, vector)
-        for load in self.nest.streams:
-            self.lines.add(f"prefetch({printer.address(load)} + {PREFETCH_DISTANCE}, {width})")
-        self._body(printer, totals)
-
-        self.lines.depth, self.variables = depth, outer_variables
         across = vector in self.leader.reduced
-        printer = self._printer(self.kernel.epilogue, None if across else vector)
-        for statement, total in totals.items():
-            text = f'across_lanes("{statement.fold}", {total.text})' if across else total.text
-            if self._total_dtype(statement) != statement.target.buffer.dtype:
-                text = cast(text, statement.target.buffer.dtype)
-            self._assign(printer, statement, Term(text, width > 1 and not across))
-        self._epilogue(printer)
+        for _ in self._inside_loops(self.leader.kept):
+            totals = {each: self._start_total(each) for each in self.kernel.body if each.fold}
+            for _ in self._inside_loops(list(self.leader.reduced)):
+                printer = self._printer(self.kernel.body, vector)
+                for load in self.nest.streams:
+                    ahead = f"{printer.address(load)} + {PREFETCH_DISTANCE}"
+                    self.lines.add(f"prefetch({ahead}, {width})")
+                self._body(printer, totals)
+            printer = self._printer(self.kernel.epilogue, None if across else vector)
+            for statement, total in totals.items():
+                text = f'across_lanes("{statement.fold}", {total.text})' if across else total.text
+                if self._total_dtype(statement) != statement.target.buffer.dtype:
+                    text = cast(text, statement.target.buffer.dtype)
+                self._assign(printer, statement, Term(text, width > 1 and not across))
+            self._epilogue(printer)
+
+    def _inside_loops(self, axes: list[int]) -> Iterator[None]:
+        """Yields for the body of these loops: once for each form of the vector loop's."""
+        vector, width = self.nest.vector, self.nest.width
+        depth, outer_variables = self.lines.depth, dict(self.variables)
+        self._open_loops([axis for axis in axes if axis != vector])
+        if vector not in axes:
+            yield
+        else:
+            assert vector is not None
+            (start, stop), name = self._bounds(vector), f"i{vector}"
+            if start == "0" and self.leader.shape[vector] in range(1, width + 1):
+                self._set_mask(vector, width, stop)
+                yield
+            else:
+                self.lines.add(f"for {name} in range({start}, {stop}, {width}):")
+                self.variables[vector] = name
+                yield from self._masked(vector, width, f"{stop} - {name}")
+        self.lines.depth, self.variables = depth, outer_variables
+
+    def _masked(self, axis: int, block: int, remaining: str) -> Iterator[None]:
+        """Where masks are slow, vectors that are clear of every edge get a body without any."""
+        width = self.nest.width
+        edges = self.nest.edges(self.variables) if self.nest.skips_masks else []
+        tests = [self._printer([], axis).holds_in_every_lane(edge) for edge in edges]
+        if self.nest.skips_masks and not self._is_multiple(axis, block):
+            tests.append(f"{remaining} >= {width}")
+        if tests:
+            self.lines.add(f"if {' and '.join(tests)}:")
+            self.lines.add(f"live = all_lanes({width})")
+            depth, self.cleared = self.lines.depth, edges
+            yield
+            self.lines.depth, self.cleared = depth - 1, []
+            self.lines.add("else:")
+        self._set_mask(axis, block, remaining)
+        yield
 
     def _tiled_loops(self, tile: Tile) -> None:
         leader, add = self.leader, self.lines.add
@@ -128,13 +163,13 @@ class KernelPrinter(StatementPrinter):
         width, i, j = self.nest.width, f"i{tile.rows}", f"i{tile.columns}"
         add(f"for {i} in range(top, top + {rows}):")
         add(f"for {j} in range(left, left + {columns}, {width}):")
-        self._set_mask(tile.columns, tile.width, f"left + columns - {j}")
         self.variables |= {tile.rows: i, tile.columns: j}
-        printer = self._printer(self.kernel.epilogue, tile.columns)
-        printer.is_ragged = self.nest.has_ragged_rows
         place = f"({i} - top) * {tile.width} + {j} - left"
-        self._assign(printer, leader, Term(f"load(tile, {place}, all_lanes({width}))", True))
-        self._epilogue(printer)
+        for _ in self._masked(tile.columns, tile.width, f"left + columns - {j}"):
+            printer = self._printer(self.kernel.epilogue, tile.columns)
+            printer.is_ragged = self.nest.has_ragged_rows
+            self._assign(printer, leader, Term(f"load(tile, {place}, all_lanes({width}))", True))
+            self._epilogue(printer)
 
     def _tile_operands(self, tile: Tile, a: Load, b: Load | None = None) -> list[str]:
         corner, size = self._printer([], None), self.parameters.size
@@ -164,19 +199,10 @@ class KernelPrinter(StatementPrinter):
         return f"lo * {length}", f"hi * {length}"
 
     def _open_loops(self, axes: list[int]) -> None:
-        vector, width = self.nest.vector, self.nest.width
-        for axis in sorted(axes, key=lambda axis: axis == vector):
+        for axis in axes:
             (start, stop), name = self._bounds(axis), f"i{axis}"
-            extent = self.leader.shape[axis]
-            if axis == vector and start == "0" and extent in range(1, width + 1):
-                self._set_mask(axis, width, stop)
-                continue
+            self.lines.add(f"for {name} in range({start}, {stop}):".replace("(0, ", "("))
             self.variables[axis] = name
-            if axis == vector:
-                self.lines.add(f"for {name} in range({start}, {stop}, {width}):")
-                self._set_mask(axis, width, f"{stop} - {name}")
-            else:
-                self.lines.add(f"for {name} in range({start}, {stop}):".replace("(0, ", "("))
 
     def _open_blocks(self, axis: int, block: int, name: str, count: str) -> str:
         """Opens a loop over blocks, and gives the text for the length of one."""

@@ -10,7 +10,7 @@ import numpy as np
 from graphjit.codegen.nest import Nest
 from graphjit.codegen.terms import INFIX, Lines, Parameters, Term, TermPrinter, cast
 from graphjit.ir.functions import identity_of
-from graphjit.ir.loops import Statement, operands_of
+from graphjit.ir.loops import Inside, Statement, operands_of
 from graphjit.ir.machine import TRIPS_IN_A_CALL
 from graphjit.ir.node import DType
 
@@ -22,6 +22,7 @@ class StatementPrinter:
         self.nest, self.kernel, self.leader = nest, nest.kernel, nest.kernel.leader
         self.lines, self.parameters = Lines(), parameters
         self.variables: dict[int, str] = {}
+        self.cleared: list[Inside] = []  # what is known to hold in every lane
 
     @contextmanager
     def _repeating(self) -> Iterator[None]:
@@ -59,7 +60,7 @@ class StatementPrinter:
     def _printer(self, statements: list[Statement], vector: int | None) -> TermPrinter:
         roots = [x for each in statements for x in (each.value, *operands_of(each.target))]
         printer = self.term_printer(self.lines, self.parameters, vector, self.nest.width, roots)
-        printer.variables = dict(self.variables)
+        printer.variables, printer.cleared = dict(self.variables), self.cleared
         return printer
 
     def _epilogue(self, printer: TermPrinter) -> None:

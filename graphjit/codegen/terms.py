@@ -134,6 +134,7 @@ class TermPrinter:
         self.lines, self.parameters, self.vector, self.width = lines, parameters, vector, width
         self.variables: dict[int, str] = {}  # by axis; the others stand at 0
         self.held: dict[Buffer, Term] = {}  # values just stored, still in registers
+        self.cleared: list[Inside] = []
         self.is_ragged = False  # whether many of its vectors are cut short
         self._known: dict[Expression, Term] = {}
         self._uses: Counter[Expression] = Counter()
@@ -177,6 +178,10 @@ class TermPrinter:
         place = self._scalar_index(Index(offset, access.index.steps))
         return pointer if place == "0" else f"{pointer} + {place}"
 
+    def holds_in_every_lane(self, edge: Inside) -> str:
+        first, bound = self._scalar_index(edge.index), self.parameters.size(edge.extent)
+        return f"0 <= {first} <= {bound} - {self.width}"
+
     def _print(self, expression: Expression) -> Term:
         match expression:
             case Load(buffer) if buffer in self.held:
@@ -195,6 +200,8 @@ class TermPrinter:
             case Position(index, dtype):
                 position = self._index(index)
                 return Term(cast(position.text, dtype), position.varies)
+            case Inside() if expression in self.cleared:
+                return Term(f"all_lanes({self.width})", True)
             case Inside(index, extent):
                 bound = self.parameters.size(extent)
                 if self._step(index) == 1 and not index.lookups:

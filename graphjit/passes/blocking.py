@@ -34,11 +34,11 @@ class BlockWriter(Writer):
 
     def matrix(self, node: Node) -> Location:
         """Rows that are an odd number of lines apart are aligned, and use every cache set."""
-        (rows, columns), line = node.shape, CACHE_LINE // node.dtype.itemsize
+        (*rows, columns), line = node.shape, CACHE_LINE // node.dtype.itemsize
         if not isinstance(columns, int) or columns < SHORTEST_SPACED_ROW * line:
             return super().matrix(node)
-        pitch = (-(-columns // line) | 1) * line
-        return Location(Buffer(node.dtype, rows * pitch), 0, (pitch, 1))
+        spaced = (*rows, (-(-columns // line) | 1) * line)
+        return Location.filling(Buffer(node.dtype, ir.size_of(spaced)), spaced)
 
     def fit(self, statement: Statement) -> None:
         shape, target, origins = statement.shape, statement.target, statement.origins

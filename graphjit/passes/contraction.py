@@ -17,6 +17,7 @@ from graphjit.passes.expressions import Location
 from graphjit.passes.packing import pack
 from graphjit.passes.rows import choose_row
 from graphjit.passes.tile_sizes import choose_sizes
+from graphjit.passes.writer import factors_of
 
 if TYPE_CHECKING:
     from graphjit.passes.blocking import BlockWriter
@@ -115,11 +116,15 @@ def write_contraction(
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
     height = _joined_rows(plain, rows, row)
-    packs = b.index.steps[columns] != 1 or (not in_parts and _repays_packing(b, plain, machine))
+    products = writer.products_of[factors_of(node)[not roles_of(node).swapped]]
+    packs = b.index.steps[columns] != 1 or (
+        not in_parts and _repays_packing(b, plain, machine, products)
+    )
     if not packs and not in_parts and _has_few_rows(node, roles_of(node), FEWEST_TO_SHARE):
         row = columns
     is_masked = row == columns or not isinstance(shape[columns], int)
-    sizes = choose_sizes(height, shape[columns], node.dtype, machine, is_masked)
+    terms = ir.size_of(shape[axis] for axis in summed)
+    sizes = choose_sizes(height, shape[columns], terms, node.dtype, machine, is_masked)
     tile = Tile(rows, columns, *sizes)
     if packs:
         b = pack(writer, b, shape, columns, tile.width, node.origin)
@@ -162,7 +167,7 @@ def _sums_block_by_block(a: Load, b: Load, shape: ir.Shape, summed: tuple[int, .
     return small and choose_row(shape, summed, barred=range(first)) == first
 
 
-def _repays_packing(operand: Load, product: Statement, machine: Machine) -> bool:
+def _repays_packing(operand: Load, product: Statement, machine: Machine, products: int = 1) -> bool:
     """Long strides along the sum crowd into a few cache sets, and defeat the prefetcher."""
     shape, summed = product.shape, product.reduced
     limit = NARROW_TILE if machine.vector_bytes < CACHE_LINE else WIDE_TILE
@@ -170,7 +175,7 @@ def _repays_packing(operand: Load, product: Statement, machine: Machine) -> bool
     stride = typical(steps[summed[-1]]) * item
     if stride < limit.stride:
         return False
-    uses = ir.size_of(n for n, step in zip(shape, steps, strict=True) if step == 0)
+    uses = products * ir.size_of(n for n, step in zip(shape, steps, strict=True) if step == 0)
     length = typical(ir.size_of(shape[summed[0] :]))
     crowds = length * math.gcd(stride, PAGE) >= limit.crowding
     return (crowds or length * stride >= limit.span) and uses >= USES_THAT_REPAY_PACKING

@@ -34,7 +34,7 @@ from graphjit.passes.storage import (
     pieces_stored_in_place,
     without_unit_axes,
 )
-from graphjit.passes.writer import Writer
+from graphjit.passes.writer import Writer, factors_of
 
 
 def make_statements(program: Program, writer: Writer) -> list[Step]:
@@ -67,6 +67,7 @@ class Builder:
         stored = nodes_to_store(program, nodes)
         self._pieces = pieces_stored_in_place(nodes, stored)
         self._homes = {x: writer.matrix(x) for x in matrices_with_free_rows(program, nodes)}
+        writer.products_of.update(x for node in nodes for x in factors_of(node))
         for node in nodes:
             if node.primitive is prim.view and node.inputs[0] in self.locations:
                 self.locations[node] = self.locations[node.inputs[0]].viewed(**node.params)

@@ -7,18 +7,25 @@ from itertools import product
 from typing import TypeAlias
 
 from graphjit.ir import Extent
+from graphjit.ir.extents import typical
 from graphjit.ir.machine import Machine
 from graphjit.ir.node import DType
 
 Sizes: TypeAlias = tuple[int, ...]  # the full size, and perhaps a smaller one for the edge
 
 SUMS_IN_FLIGHT = 8  # enough to hide the latency of the multiply-add
+LONG_SUM = 96  # terms. The CPU overlaps shorter ones
 MOST_VECTORS = 6
 EDGE_PRICE = 1.03  # a size for the edge takes time to compile, so it must save this much
 
 
 def choose_sizes(
-    rows: Extent | None, columns: Extent, dtype: DType, machine: Machine, is_masked: bool
+    rows: Extent | None,
+    columns: Extent,
+    terms: Extent,
+    dtype: DType,
+    machine: Machine,
+    is_masked: bool,
 ) -> tuple[Sizes, Sizes]:
     """The heights and the widths. An extent that is None or symbolic may have any edge."""
     lanes = machine.lanes(dtype)
@@ -26,6 +33,10 @@ def choose_sizes(
     # A mask takes a register, and so does a product that is not fused with its sum.
     registers = machine.registers - (is_masked or dtype.kind != "f" or not machine.has("fma"))
     heights, widths = _best(rows if isinstance(rows, int) else None, vectors, registers)
+    if not isinstance(rows, int):
+        # A long sum waits on the multiply-add, and then a few rows take no longer than one.
+        few = SUMS_IN_FLIGHT // widths[0] if typical(terms) >= LONG_SUM else 1
+        heights += (few if few < heights[0] else 1,)
     return heights, tuple(width * lanes for width in widths)
 
 
@@ -48,7 +59,7 @@ def _best(rows: int | None, vectors: int | None, registers: int) -> tuple[Sizes,
         ),
         key=cycles,
     )
-    return (*heights, 1) if rows is None else tuple(heights), tuple(widths)
+    return tuple(heights), tuple(widths)
 
 
 def _cuts(extent: int | None, size: int) -> list[dict[int, float]]:

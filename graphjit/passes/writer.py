@@ -5,13 +5,17 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from typing import TypeAlias
 
 from graphjit.ir import Node, postorder
+from graphjit.ir import primitives as prim
 from graphjit.ir.loops import STATUS, Branch, Buffer, Exchange, Expression, Load, Statement, Step
 from graphjit.passes.dependence import buffers_read, buffers_written, is_check
 from graphjit.passes.expressions import Location, Reader
 
 MOST_EDGES = 4096
+
+Factor: TypeAlias = tuple[Node, tuple[int, ...]]  # an operand of a contraction, with its labels
 
 
 class Writer(ABC):
@@ -22,6 +26,7 @@ class Writer(ABC):
         self.writers: dict[Buffer, list[Step]] = defaultdict(list)
         self._latest: dict[Buffer, list[Step]] = defaultdict(list)  # these stand for the rest
         self._edges: Counter[Buffer] = Counter()
+        self.products_of: Counter[Factor] = Counter()  # that read a factor alike
 
     @abstractmethod
     def nested(self) -> Writer:
@@ -98,3 +103,10 @@ class Writer(ABC):
         space, origins = reader.space, tuple(reader.origins)
         target = space.at(into, [at for axis, at in enumerate(space.point) if axis not in axes])
         self.fit(Statement(space.shape, target, value, origins, [], function, space.loops(axes)))
+
+
+def factors_of(node: Node) -> list[Factor]:
+    """The operands of a contraction. Any other node has none."""
+    if node.primitive is not prim.contract:
+        return []
+    return [*zip(node.inputs, (node.params["left"], node.params["right"]), strict=True)]
