@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
 PAGE = 1 << 12  # in bytes
-USES_THAT_REPAY_PACKING = 96
+USES_THAT_REPAY_PACKING, USES_THAT_REPAY_ALIGNING = 96, 1024
 LARGE_OPERAND = 1 << 19  # in elements
 FEWEST_TO_TRANSPOSE, FEWEST_TO_SHARE = 4, 12  # in rows
 
@@ -118,7 +118,8 @@ def write_contraction(
     height = _joined_rows(plain, rows, row)
     products = writer.products_of[factors_of(node)[not roles_of(node).swapped]]
     packs = b.index.steps[columns] != 1 or (
-        not in_parts and _repays_packing(b, plain, machine, products)
+        not in_parts
+        and (_repays_aligning(b, plain, machine) or _repays_packing(b, plain, machine, products))
     )
     if not packs and not in_parts and _has_few_rows(node, roles_of(node), FEWEST_TO_SHARE):
         row = columns
@@ -175,7 +176,20 @@ def _repays_packing(operand: Load, product: Statement, machine: Machine, product
     stride = typical(steps[summed[-1]]) * item
     if stride < limit.stride:
         return False
-    uses = products * ir.size_of(n for n, step in zip(shape, steps, strict=True) if step == 0)
+    uses = products * _uses(operand, product)
     length = typical(ir.size_of(shape[summed[0] :]))
     crowds = length * math.gcd(stride, PAGE) >= limit.crowding
     return (crowds or length * stride >= limit.span) and uses >= USES_THAT_REPAY_PACKING
+
+
+def _repays_aligning(operand: Load, product: Statement, machine: Machine) -> bool:
+    """A narrow tile is bound by its loads, and one that straddles two cache lines counts twice."""
+    stride = typical(operand.index.steps[product.reduced[-1]]) * operand.buffer.dtype.itemsize
+    straddles = machine.vector_bytes < CACHE_LINE < stride / 2 and stride % machine.vector_bytes != 0
+    return straddles and typical(_uses(operand, product)) >= USES_THAT_REPAY_ALIGNING
+
+
+def _uses(operand: Load, product: Statement) -> Extent:
+    """Of each of its elements."""
+    pairs = zip(product.shape, operand.index.steps, strict=True)
+    return ir.size_of(extent for extent, step in pairs if step == 0)
