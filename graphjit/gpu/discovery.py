@@ -7,12 +7,15 @@ import importlib.util
 import os
 import threading
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib import NumpyVersion
 
-from graphjit.gpu.device import Device
 from graphjit.runtime.loader import numba_version
+
+if TYPE_CHECKING:
+    from graphjit.gpu.device import Device
 
 NUMBA_CUDA, OLDEST_DRIVER = "0.30.", 13000  # as the extra `gpu` needs
 
@@ -24,9 +27,14 @@ def is_simulated() -> bool:
 
 
 @cache
+def has_numba_cuda() -> bool:
+    return importlib.util.find_spec("numba_cuda") is not None
+
+
+@cache
 def count_gpus() -> int:
     """Asking starts the driver, which takes a moment and does not survive a fork."""
-    if importlib.util.find_spec("numba_cuda") is None:
+    if not has_numba_cuda():
         return 0
     if is_simulated():
         return int(os.environ.get("GRAPHJIT_SIMULATED_GPUS", "1"))

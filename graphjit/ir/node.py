@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -23,14 +24,17 @@ class ShapeError(ValueError):
     """Operands do not fit together. The session adds the op and the user's line."""
 
 
-@contextmanager
-def originating_from(op_name: str) -> Iterator[None]:
-    """Credits the nodes built inside to a graph op."""
-    token = _origin.set(op_name)
-    try:
-        yield
-    finally:
-        _origin.reset(token)
+class originating_from:
+    """Credits the nodes built inside to a graph op. A generator would slow each op's lowering."""
+
+    def __init__(self, op_name: str) -> None:
+        self._op_name = op_name
+
+    def __enter__(self) -> None:
+        self._token = _origin.set(self._op_name)
+
+    def __exit__(self, *exception: object) -> None:
+        _origin.reset(self._token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,7 @@ class Primitive:
         return Node(self, inputs, params, np.dtype(dtype), tuple(shape), _origin.get())
 
 
-@dataclass(frozen=True, eq=False, slots=True, repr=False)
+@dataclass(eq=False, slots=True, repr=False)  # frozen, it would take four times as long to make
 class Node:
     """A tensor, and how it is computed. Nodes are pure, and compare by identity."""
 
@@ -97,11 +101,15 @@ class Program:
 
     def nodes(self) -> list[Node]:
         """Every node that the program needs, each after its inputs."""
+        return list(self._nodes)
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
         return walk([*self.checks, *self.outputs, *self.updates.values()])
 
 
 def walk(roots: Iterable[Node]) -> list[Node]:
-    return postorder(roots, lambda node: node.inputs)
+    return postorder(roots, attrgetter("inputs"))
 
 
 def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:

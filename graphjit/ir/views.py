@@ -77,6 +77,8 @@ def broadcast_to(x: Node, shape: Iterable[Extent]) -> Node:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's rule. It looks at the value of a symbolic extent only where it must."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     common: list[Extent] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, extent in enumerate(shape, len(common) - len(shape)):

@@ -15,7 +15,6 @@ import numpy as np
 from graphjit import ir
 from graphjit.ir import primitives as prim
 from graphjit.ir.exchanges import Prepare
-from graphjit.ir.node import walk
 from graphjit.ir.printer import NOT_SHOWN
 from graphjit.runtime import disk_cache
 from graphjit.runtime.loader import digest_of_sources, key_of
@@ -96,7 +95,7 @@ class Shelf:
 
     def _describe(self, program: ir.Program) -> list[object]:
         """All but what serves only in messages."""
-        nodes = walk([*program.inputs, *program.state, *program.nodes()])
+        nodes = dict.fromkeys([*program.inputs, *program.state, *program.nodes()])
         numbers = {node: number for number, node in enumerate(nodes)}
         ends = (
             program.inputs,

@@ -13,6 +13,7 @@ from graphjit import ir
 from graphjit.graph.tensor import Branch, Operation
 from graphjit.ir import primitives as prim
 from graphjit.ops.context import Context, HiddenState, Statics
+from graphjit.session import numerics
 from graphjit.session.branches import Choice
 from graphjit.session.patterns import SMALL
 from graphjit.session.tasks import Value
@@ -48,6 +49,7 @@ class Attempt:
     # The rows of the buffers whose length depends on data. These are guesses: where one falls
     # short, the loops stop and nothing is changed, and the session tries again with a larger one.
     capacities: dict[Operation, ir.Node] = field(default_factory=dict)
+    checks_numerics: bool = field(default_factory=numerics.is_enabled)
     statics: Statics = field(default_factory=Statics)
     choices: dict[ir.Node, Choice] = field(default_factory=dict)  # the selects between branches
     branches: dict[str, Branch | None] = field(default_factory=dict)  # of each op, by its name

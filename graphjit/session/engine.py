@@ -64,7 +64,7 @@ def _has_too_many_axes(node: ir.Node) -> bool:
 
 
 def holds_text(program: ir.Program) -> bool:
-    return any(node.dtype == object for node in (*program.nodes(), *program.inputs, *program.state))
+    return any(node.dtype.hasobject for node in (*program.nodes(), *program.inputs, *program.state))
 
 
 def work_of(node: ir.Node) -> int:

@@ -78,8 +78,9 @@ class Placer:
         """An op that changes a variable goes where the variable was put."""
         if task.op in self._on_host:
             return CPU
-        variables = (version.variable for version in task.writes.values())
-        op = next((x for x in variables if x.device and not tasks_inside(task)), task.op)
+        op = task.op
+        if task.writes and not tasks_inside(task):
+            op = next((x.variable for x in task.writes.values() if x.variable.device), op)
         if op.device not in self._resolved:
             self._resolved[op.device] = self._resolve(op)
         return self._resolved[op.device]
@@ -147,6 +148,10 @@ def _suits_gpu(program: ir.Program) -> bool:
         if setting not in ("cpu", "gpu"):
             raise ValueError(f"GRAPHJIT_DEVICE must be cpu or gpu, not {setting!r}")
         return setting == "gpu"
+    from graphjit.gpu.discovery import has_numba_cuda
+
+    if not has_numba_cuda():
+        return False
     if any(typical(node.size) >= LARGE_VARIABLE for node in program.state):
         return True
     return sum(map(_operations, _nodes_inside(program.nodes()))) >= WORTH_A_GPU

@@ -18,6 +18,7 @@ from graphjit.session import deadlines, feeds
 from graphjit.session.caches import Lru, Shortcuts
 from graphjit.session.config import ConfigProto, timeout_of
 from graphjit.session.fetches import element_for, is_leaf, leaves_of, rebuilt
+from graphjit.session.garbage import rarely_collected
 from graphjit.session.growth import GrowthWatch
 from graphjit.session.placement import DeviceAttributes, Placer
 from graphjit.session.plan import Plan
@@ -147,7 +148,8 @@ class Session:
             plan = self._plans.get((elements, fed))
             if plan is None:
                 self._growth.planning(elements, self._runs())
-                plan = self._plans[elements, fed] = Plan(elements, fed, self._shared)
+                with rarely_collected():
+                    plan = self._plans[elements, fed] = Plan(elements, fed, self._shared)
             self._spellings_seen += 1
             if self._spellings_seen % (_PLANS // 4) == 0:
                 # A run by a shortcut leaves no trace. Sending it the long way marks it as in use.
