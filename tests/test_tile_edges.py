@@ -1,4 +1,4 @@
-"""Products and pads whose rows end inside a vector, with a guard page at either end of every buffer."""
+"""Rows that end inside a vector, with a guard page at either end of every buffer."""
 
 import os
 import subprocess
@@ -48,6 +48,29 @@ def test_ragged_padding_reads_nothing_outside(dtype, at_end, monkeypatch):
         checks = [tf.assert_less(each, tf.constant(3, dtype)) for each in padded]
         _, sums = sess.run([checks, list(map(tf.reduce_sum, padded))], {x: fenced(array, at_end)})
     assert sums == [10 * (7 + after) - 15 for after in range(2, 10)]
+
+
+@pytest.mark.parametrize("columns, at_end", [(64, False), (79, True), (97, False), (128, True)])
+def test_ragged_loops_with_an_interior_are_exact(columns, at_end, monkeypatch):
+    """These are long enough for a second body, without masks."""
+    random = np.random.default_rng(columns)
+    shapes = (131, columns), (columns, columns)
+    arrays = [fenced(random.integers(-1, 2, s).astype("float32"), at_end) for s in shapes]
+
+    def run():
+        with tf.Graph().as_default(), fences_everywhere(at_end), tf.Session() as sess:
+            x, w = (tf.placeholder(tf.float32, s) for s in ([None, columns], shapes[1]))
+            padded = tf.pad(x, [[1, 1], [17, 3]], constant_values=2)
+            shifted = padded[2:, :columns] + padded[:-2, 20:] * padded[1:-1, 16:-4]
+            pooled = tf.nn.max_pool1d(tf.reshape(x, [1, -1, 1]), 3, 1, "SAME")
+            sums = [tf.reduce_sum(shifted, axis) for axis in (0, 1, None)]
+            fetches = [shifted, pooled, sums, tf.nn.relu(x @ w) + shifted, tf.reduce_max(x - 2)]
+            return tf.nest.flatten(sess.run(fetches, {x: arrays[0], w: arrays[1]}))
+
+    compiled = run()
+    monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
+    for got, wanted in zip(compiled, run(), strict=True):
+        np.testing.assert_array_equal(got, wanted)
 
 
 def test_the_same_with_avx2_alone():

@@ -219,7 +219,7 @@ def _width(kernel: Kernel, axis: int, lanes: int, registers: int) -> int:
     light = leader.fold and sum(each.cost() for each in kernel.body) <= LIGHT_BODY
     roomy = registers >= 32 and _is_heavy_stream(kernel, axis)
     extent = leader.shape[axis]
-    long = registers < 32 and typical(extent) >= WORTH_TWO_BODIES
+    long = registers < 32 and typical(extent) >= WORTH_TWO_BODIES  # so the wider tail is rare
     width = lanes * (4 if roomy or (light and (axis not in leader.reduced or long)) else 2)
     if not isinstance(extent, int) or axis == leader.row:
         return width

@@ -185,8 +185,9 @@ def _repays_packing(operand: Load, product: Statement, machine: Machine, product
 def _repays_aligning(operand: Load, product: Statement, machine: Machine) -> bool:
     """A narrow tile is bound by its loads, and one that straddles two cache lines counts twice."""
     stride = typical(operand.index.steps[product.reduced[-1]]) * operand.buffer.dtype.itemsize
-    straddles = machine.vector_bytes < CACHE_LINE < stride / 2 and stride % machine.vector_bytes != 0
-    return straddles and typical(_uses(operand, product)) >= USES_THAT_REPAY_ALIGNING
+    straddles = stride > 2 * CACHE_LINE and stride % machine.vector_bytes != 0
+    is_hot = typical(_uses(operand, product)) >= USES_THAT_REPAY_ALIGNING
+    return machine.vector_bytes < CACHE_LINE and straddles and is_hot
 
 
 def _uses(operand: Load, product: Statement) -> Extent:

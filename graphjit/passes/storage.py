@@ -66,7 +66,8 @@ def matrices_with_free_rows(program: Program, nodes: list[Node]) -> set[Node]:
     dense = {x for node in nodes if node.primitive not in strided for x in node.inputs}
     free = factors - dense - {*program.outputs, *program.updates.values()}
     plain = {x for x in free if x.rank == 2 and x.primitive in (prim.contract, prim.elementwise)}
-    return plain | {x for x in free if x.rank > 1 and x.primitive is prim.concat}
+    stacks = {x for x in free if x.rank >= 2 and x.primitive is prim.concat}
+    return plain | stacks
 
 
 def without_unit_axes(node: Node) -> Node:

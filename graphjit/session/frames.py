@@ -82,7 +82,9 @@ class Frame:
                     outputs = definition.listed(definition.lower(ctx, *nodes, **op.attrs))
             except (ir.ShapeError, ZeroDivisionError) as error:
                 raise op.error(f"{error}.{self._describe_feeds(task)}") from None
-            if attempt.checks_numerics and not (isinstance(task, LoopTask) or definition.collective):
+            if attempt.checks_numerics and not (
+                isinstance(task, LoopTask) or definition.collective
+            ):
                 numerics.check_lowered(ctx, nodes, outputs)
             if definition is Merge and outputs[0] not in nodes:
                 side = Branch(op.inputs[0], True, op.branch)
