@@ -116,13 +116,13 @@ def write_contraction(
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
     height = _joined_rows(plain, rows, row)
-    products = writer.products_of[factors_of(node)[not roles_of(node).swapped]]
-    packs = b.index.steps[columns] != 1 or (
-        not in_parts
-        and (_repays_aligning(b, plain, machine) or _repays_packing(b, plain, machine, products))
-    )
-    if not packs and not in_parts and _has_few_rows(node, roles_of(node), FEWEST_TO_SHARE):
-        row = columns
+    roles, packs = roles_of(node), b.index.steps[columns] != 1
+    if not packs and not in_parts:
+        products = writer.products_of[factors_of(node)[0 if roles.swapped else 1]]
+        if _has_few_rows(node, roles, FEWEST_TO_SHARE):
+            row = columns
+        elif _repays_aligning(b, plain, machine) or _repays_packing(b, plain, machine, products):
+            packs = True
     is_masked = row == columns or not isinstance(shape[columns], int)
     terms = ir.size_of(shape[axis] for axis in summed)
     sizes = choose_sizes(height, shape[columns], terms, node.dtype, machine, is_masked)
