@@ -62,7 +62,8 @@ def test_a_large_weight_is_updated_in_the_epilogue_of_its_gradient():
     x = batch(300)
     step = tf.train.AdamOptimizer().minimize(tf.reduce_sum(tf.square(x @ weights(300, 200))))
     (kernel,) = [each for each in explain(step, x).kernels if each.loops[:2] == (300, 200)]
-    assert kernel.name.startswith("contract") and kernel.source.count("store(") == 3
+    stored = set(re.findall(r"store\((\w+)", kernel.source))
+    assert kernel.name.startswith("contract") and len(stored) == 3
 
 
 def test_forward_and_backward_passes_are_one_chain():

@@ -197,6 +197,17 @@ def test_a_check_that_fails_late_in_a_loop_is_soon_explained(sess, nested):
             sess.run(y, {table: np.ones(size)}, tf.RunOptions(timeout_in_ms=60_000))
 
 
+def test_a_loop_compiles_with_a_kernel_that_only_a_message_reads(sess):
+    x = tf.placeholder(tf.float32, [6, 12])
+    details = [tf.reshape(x[:, ::5], [-1])]
+
+    def body(total):
+        with tf.control_dependencies([tf.assert_positive(total, data=details)]):
+            return total + 1
+
+    assert sess.run(tf.while_loop(lambda t: t < 4, body, [x[0, 0]]), {x: np.ones((6, 12))}) == 4
+
+
 def test_an_interpreted_loop_keeps_to_its_time_limit(sess, monkeypatch):
     monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
     with pytest.raises(tf.errors.DeadlineExceededError):

@@ -50,27 +50,47 @@ def test_ragged_padding_reads_nothing_outside(dtype, at_end, monkeypatch):
     assert sums == [10 * (7 + after) - 15 for after in range(2, 10)]
 
 
-@pytest.mark.parametrize("columns, at_end", [(64, False), (79, True), (97, False), (128, True)])
-def test_ragged_loops_with_an_interior_are_exact(columns, at_end, monkeypatch):
-    """These are long enough for a second body, without masks."""
-    random = np.random.default_rng(columns)
-    shapes = (131, columns), (columns, columns)
+def assert_exact(fetches_of, shapes, at_end, monkeypatch):
+    """Against the interpreter, on small whole numbers. The first input has any number of rows."""
+    random = np.random.default_rng(0)
     arrays = [fenced(random.integers(-1, 2, s).astype("float32"), at_end) for s in shapes]
 
     def run():
         with tf.Graph().as_default(), fences_everywhere(at_end), tf.Session() as sess:
-            x, w = (tf.placeholder(tf.float32, s) for s in ([None, columns], shapes[1]))
-            padded = tf.pad(x, [[1, 1], [17, 3]], constant_values=2)
-            shifted = padded[2:, :columns] + padded[:-2, 20:] * padded[1:-1, 16:-4]
-            pooled = tf.nn.max_pool1d(tf.reshape(x, [1, -1, 1]), 3, 1, "SAME")
-            sums = [tf.reduce_sum(shifted, axis) for axis in (0, 1, None)]
-            fetches = [shifted, pooled, sums, tf.nn.relu(x @ w) + shifted, tf.reduce_max(x - 2)]
-            return tf.nest.flatten(sess.run(fetches, {x: arrays[0], w: arrays[1]}))
+            inputs = [tf.placeholder(tf.float32, s) for s in [(None, *shapes[0][1:]), *shapes[1:]]]
+            return sess.run(fetches_of(*inputs), dict(zip(inputs, arrays, strict=True)))
 
     compiled = run()
     monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
     for got, wanted in zip(compiled, run(), strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("columns, at_end", [(64, False), (79, True), (97, False), (128, True)])
+def test_ragged_loops_with_an_interior(columns, at_end, monkeypatch):
+    """These are long enough for a second body, without masks."""
+
+    def fetches_of(x, w):
+        padded = tf.pad(x, [[1, 1], [17, 3]], constant_values=2)
+        shifted = padded[2:, :columns] + padded[:-2, 20:] * padded[1:-1, 16:-4]
+        pooled = tf.nn.max_pool1d(tf.reshape(x, [1, -1, 1]), 3, 1, "SAME")
+        sums = [tf.reduce_sum(shifted, axis) for axis in (0, 1, None)]
+        return [shifted, pooled, *sums, tf.nn.relu(x @ w) + shifted, tf.reduce_max(x - 2)]
+
+    assert_exact(fetches_of, [(131, columns), (columns, columns)], at_end, monkeypatch)
+
+
+def test_ragged_operands_that_are_spaced_or_packed(monkeypatch):
+    def fetches_of(x, w, images, filters):
+        doubled = x * 2
+        joined, stacked = tf.concat([x + 1, doubled, x], 0), tf.stack([x - 1, x * 3, x], 1)
+        spaced = [joined @ w, tf.reshape(doubled, [-1]), tf.einsum("btc,cd->btd", stacked, w)]
+        shared = [(x + n) @ w for n in range(4)]
+        aligned = tf.nn.conv2d(images, filters, 1, "SAME")
+        return [*spaced, tf.reduce_sum(joined, 0), *shared, aligned]
+
+    shapes = (29, 200), (200, 512), (4, 17, 17, 8), (3, 3, 8, 35)
+    assert_exact(fetches_of, shapes, True, monkeypatch)
 
 
 def test_the_same_with_avx2_alone():

@@ -103,6 +103,11 @@ def test_errors_name_the_cause_and_the_users_line():
         tf.get_variable("w", [1])
 
 
+def test_an_initializer_without_arguments_sets_the_dtype():
+    v = tf.get_variable("v", [None], initializer=lambda: tf.constant([1, 2]))
+    assert v.dtype.base_dtype == tf.int32
+
+
 def test_a_partitioned_variable_stays_whole():
     w = tf.get_variable("w", [4], partitioner=tf.fixed_size_partitioner(2))
     assert tf.global_variables() == [w] and w.shape == [4]

@@ -25,6 +25,7 @@ GATHER_COST, SCATTER_COST = 3, 5  # instructions for each lane
 ACROSS_LANES_COST = 10
 FAR_ELEMENTS = 1 << 16
 WORTH_TWO_BODIES = 1 << 13  # loop steps; each body takes time to compile
+LONG_FOLD = 1 << 13  # elements; enough to repay more accumulators where vectors are narrow
 SHORT_ROW = 64  # elements
 HEAVY_BODY = 60  # instructions; such a loop waits on its own results unless vectors interleave
 LIGHT_BODY = 12  # instructions; such a loop waits on its accumulators unless it has several
@@ -219,7 +220,7 @@ def _width(kernel: Kernel, axis: int, lanes: int, registers: int) -> int:
     light = leader.fold and sum(each.cost() for each in kernel.body) <= LIGHT_BODY
     roomy = registers >= 32 and _is_heavy_stream(kernel, axis)
     extent = leader.shape[axis]
-    long = registers < 32 and typical(extent) >= WORTH_TWO_BODIES  # so the wider tail is rare
+    long = registers < 32 and typical(extent) >= LONG_FOLD
     width = lanes * (4 if roomy or (light and (axis not in leader.reduced or long)) else 2)
     if not isinstance(extent, int) or axis == leader.row:
         return width

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,17 @@ def source_of(
 ) -> Source:
     arguments = printer.parameters.arguments()
     parameters = ", ".join([*first_parameters, *arguments])
-    body = printer.lines.lines
-    if not body or body[-1].endswith(":"):  # nothing reads what it computes
-        body = [*body, "    " * printer.lines.depth + "pass"]
-    rest = "\n".join([f"({parameters}):", *body, ""])
+    lines = [f"({parameters}):", *printer.lines.lines]
+    rest = "".join(_filled(*pair) for pair in pairwise([*lines, ""]))
     name = f"{kind_of(printer.kernel)}_{hashlib.sha256((salt + rest).encode()).hexdigest()[:24]}"
     return Source(name, f"{decorator}\ndef {name}{rest}", list(arguments.values()))
+
+
+def _filled(line: str, following: str) -> str:
+    """A block is empty if nothing reads what it computes."""
+    margin, next_margin = (len(x) - len(x.lstrip()) for x in (line, following))
+    is_empty = line.endswith(":") and next_margin <= margin
+    return f"{line}\n" + f"{' ' * margin}    pass\n" * is_empty
 
 
 def define(text: str, name: str, language: dict[str, Any]) -> Any:

@@ -48,7 +48,7 @@ class Primitive:
         return Node(self, inputs, params, np.dtype(dtype), tuple(shape), _origin.get())
 
 
-@dataclass(eq=False, slots=True, repr=False)  # frozen, it would take four times as long to make
+@dataclass(frozen=True, eq=False, slots=True, repr=False)
 class Node:
     """A tensor, and how it is computed. Nodes are pure, and compare by identity."""
 

@@ -276,14 +276,13 @@ def _find_or_create(
             f"Variable {name} does not exist, or was not created with tf.get_variable(). "
             "Did you mean to set reuse=tf.AUTO_REUSE in its scope?"
         )
-    initial_value = _initial_value(name, TensorShape(shape), dtype, initializer)
     variable = variables[name] = Variable(
-        initial_value,
+        _initial_value(name, TensorShape(shape), dtype, initializer),
         trainable,
         collections,
         caching_device=caching_device,
         name=name,
-        dtype=dtype if callable(initial_value) and shape is not None else None,
+        dtype=dtype if TensorShape(shape).is_fully_defined() else None,
         **options,
     )
     if regularizer:

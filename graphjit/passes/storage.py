@@ -60,7 +60,7 @@ def pieces_stored_in_place(nodes: list[Node], stored: set[Node]) -> dict[Node, t
 
 
 def matrices_with_free_rows(program: Program, nodes: list[Node]) -> set[Node]:
-    """The computed matrices that a contraction reads, and that nothing needs without gaps."""
+    """The computed matrices and stacks that contractions read, and nothing needs without gaps."""
     factors = {x for node in nodes if node.primitive is prim.contract for x in node.inputs}
     strided = (prim.contract, prim.elementwise, prim.reduce)
     dense = {x for node in nodes if node.primitive not in strided for x in node.inputs}
