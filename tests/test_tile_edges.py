@@ -80,6 +80,18 @@ def test_ragged_loops_with_an_interior(columns, at_end, monkeypatch):
     assert_exact(fetches_of, [(131, columns), (columns, columns)], at_end, monkeypatch)
 
 
+@pytest.mark.parametrize("length, before, after", [(6, 1, 2), (2, 9, 1), (1, 0, 1), (11, 3, 7)])
+def test_ragged_padding_beside_whole_rows_of_padding(length, before, after, monkeypatch):
+    """No lane is ever live in some of the vectors."""
+    monkeypatch.setenv("GRAPHJIT_ALWAYS_COMPILE", "1")
+
+    def fetches_of(x):
+        inputs = x, tf.cast(x, tf.float64), tf.cast(x, tf.int32)
+        return [tf.pad(each, [[0, 2], [1, 2], [before, after]]) // 2 for each in inputs]
+
+    assert_exact(fetches_of, [(4, 15, length)], True, monkeypatch)
+
+
 def test_ragged_operands_that_are_spaced_or_packed(monkeypatch):
     def fetches_of(x, w, images, filters):
         doubled = x * 2

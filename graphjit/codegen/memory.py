@@ -7,11 +7,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
 from llvmlite import ir as llvm
 
-from graphjit.codegen.arithmetic import any_lane, maximum, minimum
+from graphjit.codegen.arithmetic import any_lane, maximum, minimum, select
 from graphjit.codegen.lanes import (
     BOOL,
+    FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
     Lanes,
@@ -80,11 +83,10 @@ def load(buffer: Pointer, index: Operand, mask: Lanes) -> Lanes:
     """Consecutive elements from `index`, or those at a vector of indices. Other lanes are 0."""
     if isinstance(index, Lanes):
         mask = mask.widened(max(mask.width, index.width))
-    if _needs_splitting(buffer, index, mask.width):
-        half = mask.width // 2
-        low = load(buffer, index, mask.shuffle(range(half)))
-        high = load(buffer + half, index, mask.shuffle(range(half, mask.width)))
-        return low.shuffle(range(mask.width), high)
+    consecutive = mask.width > 1 and (not isinstance(index, Lanes) or index.width == 1)
+    has_avx_masks = machine().has("avx") and not machine().has("avx512bw")
+    if consecutive and has_avx_masks and buffer.stored.itemsize >= 4:
+        return _load_by_avx(buffer + index, mask).convert(buffer.dtype)
     zeros = constant(0, buffer.stored).widened(mask.width)
     name, place = _access(buffer, index, zeros, ("load", "gather"))
     vector, live = _as_vector(zeros), _as_vector(mask)
@@ -92,15 +94,27 @@ def load(buffer: Pointer, index: Operand, mask: Lanes) -> Lanes:
     return zeros.holding(builder().bitcast(value, zeros.value.type)).convert(buffer.dtype)
 
 
-def _needs_splitting(buffer: Pointer, index: Operand, width: int) -> bool:
-    """When LLVM 22 splits a masked load for AVX2, it may abort, or read a half that is masked off.
+def _load_by_avx(start: Pointer, mask: Lanes) -> Lanes:
+    """LLVM 22 makes its portable load a plain one if it finds out late that no lane is live.
 
-    It splits stores, gathers and scatters correctly.
+    So this names the instruction. Stores, gathers and AVX-512 do not have that fault.
     """
-    if machine().has("avx512bw") or not machine().has("avx"):
-        return False
-    scattered = isinstance(index, Lanes) and index.width > 1
-    return not scattered and width % 2 == 0 and width * buffer.stored.itemsize > AVX_BYTES
+    item, width = start.stored.itemsize, mask.width
+    if width * item > AVX_BYTES:
+        half = width // 2
+        low = _load_by_avx(start, mask.shuffle(range(half)))
+        high = _load_by_avx(start + half, mask.shuffle(range(half, width)))
+        return low.shuffle(range(width), high)
+    if width * item < PIECE_BYTES:
+        wider = mask.shuffle(range(2 * width), ~all_lanes(width))
+        return _load_by_avx(start, wider).shuffle(range(width))
+    # Only the sign counts. With all bits set, LLVM would go back to the portable load.
+    signs = select(mask, constant(np.iinfo(f"i{item}").min, f"i{item}"), 0)
+    floats, kind = (FLOAT32, "ps") if item == 4 else (FLOAT64, "pd")
+    name = f"llvm.x86.avx.maskload.{kind}" + ".256" * (width * item == AVX_BYTES)
+    address = builder().bitcast(start.value, llvm.IntType(8).as_pointer())
+    value = call(name, llvm_type(floats, width), address, signs.value)
+    return Lanes(value, floats, width).bitcast(start.stored)
 
 
 @builtin
