@@ -48,7 +48,7 @@ def record(seeds, scale):
         try:
             g = RandomGraph(seed, scale)
             found = outcomes.outcomes(g, config=config) if g.is_portable else "not portable"
-        except (tf.errors.OpError, AssertionError, TypeError, ValueError) as error:
+        except (tf.errors.OpError, AssertionError, AttributeError, TypeError, ValueError) as error:
             found = f"refused by TensorFlow: {error}"
         pickle.dump(found, sys.stdout.buffer)
         sys.stdout.flush()
