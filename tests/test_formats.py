@@ -14,7 +14,7 @@ import pytest
 from files import samples
 
 import graphjit as tf
-from graphjit.formats import attrs, bundle, checkpoints, files, messages, table
+from graphjit.formats import attrs, bundle, checkpoints, files, histograms, messages, table
 from graphjit.ops.definition import DEFINITIONS
 
 FILES = Path(__file__).with_name("files")
@@ -29,6 +29,19 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHJIT_INTERPRET", "1")
     with tf.Graph().as_default():
         yield
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint64"])
+def test_few_values_get_the_histogram_that_many_would(dtype, monkeypatch):
+    random = np.random.default_rng(0)
+    arrays = [np.abs(random.normal(0, 10, n)) * random.choice([-1, 0, 1], n) for n in range(1, 33)]
+    arrays = [x.astype(np.int64 if "int" in dtype else dtype).astype(dtype) for x in arrays]
+    arrays += [np.array(x) for x in ([1e-12, -1e-12, 1e-13], [1e30], [-np.finfo(float).max])]
+    few = list(map(histograms.histogram_of, arrays))
+    monkeypatch.setattr(histograms, "FEW", 0)
+    for got, array in zip(few, arrays, strict=True):
+        for field, wanted in histograms.histogram_of(array).items():
+            assert got[field] == (pytest.approx(wanted) if "sum" in field else wanted)
 
 
 # Sample files

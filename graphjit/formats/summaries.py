@@ -5,11 +5,9 @@ from __future__ import annotations
 import io
 import math
 import struct
-import sys
 import wave
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,13 +15,13 @@ import numpy as np
 from graphjit import ir
 from graphjit.errors import OpError
 from graphjit.formats import messages
+from graphjit.formats.histograms import histogram_of
 from graphjit.formats.tensors import write_tensor
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import REALS
 from graphjit.ops.context import HostContext
 from graphjit.ops.definition import OpDef, TypeRule, no_gradient
 
-_LARGEST = sys.float_info.max
 _PNG_COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 
 
@@ -54,34 +52,11 @@ def _scalars(ctx: HostContext, tags: ir.Array, values: ir.Array) -> Iterator[Any
         yield {"tag": tag, "simple_value": float(value)}
 
 
-@cache
-def _bucket_edges() -> ir.Array:
-    """The limits of the buckets, but with an infinity at either end."""
-    positive = [1e-12]
-    while positive[-1] * 1.1 < 1e20:
-        positive.append(positive[-1] * 1.1)
-    half = np.array(positive)
-    return np.concatenate([[-np.inf, -_LARGEST], -half[::-1], [0], half, [np.inf]])
-
-
 def _histogram(ctx: HostContext, tag: ir.Array, values: ir.Array) -> Iterator[Any]:
-    """Programs log many small ones on every step, so this makes few calls to NumPy."""
-    ordered, edges = np.sort(values, axis=None).astype(np.float64), _bucket_edges()
-    low, high = (ordered.item(0), ordered.item(-1)) if ordered.size else (_LARGEST, -_LARGEST)
-    if not (math.isfinite(low) and math.isfinite(high)):
-        found = "Nan" if math.isnan(high) else "Infinity"
+    histogram = histogram_of(values)
+    if not (math.isfinite(histogram["min"]) and math.isfinite(histogram["max"])):
+        found = "Nan" if math.isnan(histogram["max"]) else "Infinity"
         raise ctx.error(f"{found} in summary histogram for: {tag.item().decode()}")
-    below = ordered.searchsorted(edges)
-    (kept,) = (below[2:] > below[:-2]).nonzero()  # a run of empty buckets becomes one
-    histogram = {
-        "min": low,
-        "max": high,
-        "num": ordered.size,
-        "sum": np.add.reduce(ordered),
-        "sum_squares": np.einsum("i,i", ordered, ordered),  # with no second copy
-        "bucket_limit": [*edges[1:][kept].tolist(), _LARGEST],
-        "bucket": [*(below[1:][kept] - below[kept]).tolist(), ordered.size - below.item(-2)],
-    }
     yield {"tag": tag.item(), "histo": histogram}
 
 
