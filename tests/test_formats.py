@@ -36,7 +36,8 @@ def test_few_values_get_the_histogram_that_many_would(dtype, monkeypatch):
     random = np.random.default_rng(0)
     arrays = [np.abs(random.normal(0, 10, n)) * random.choice([-1, 0, 1], n) for n in range(1, 33)]
     arrays = [x.astype(np.int64 if "int" in dtype else dtype).astype(dtype) for x in arrays]
-    arrays += [np.array(x) for x in ([1e-12, -1e-12, 1e-13], [1e30], [-np.finfo(float).max])]
+    largest = np.finfo(float).max
+    arrays += [np.array(x) for x in ([1e-12, -1e-12, 1e-13], [1e30], [-largest], [largest])]
     few = list(map(histograms.histogram_of, arrays))
     monkeypatch.setattr(histograms, "FEW", 0)
     for got, array in zip(few, arrays, strict=True):

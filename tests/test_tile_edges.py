@@ -86,7 +86,7 @@ def test_ragged_padding_beside_whole_rows_of_padding(length, before, after, monk
     monkeypatch.setenv("GRAPHJIT_ALWAYS_COMPILE", "1")
 
     def fetches_of(x):
-        inputs = x, tf.cast(x, tf.float64), tf.cast(x, tf.int32)
+        inputs = [tf.cast(x, dtype) for dtype in ("float32", "float64", "int32", "int16", "int8")]
         return [tf.pad(each, [[0, 2], [1, 2], [before, after]]) // 2 for each in inputs]
 
     assert_exact(fetches_of, [(4, 15, length)], True, monkeypatch)

@@ -97,7 +97,8 @@ def load(buffer: Pointer, index: Operand, mask: Lanes) -> Lanes:
 def _load_by_avx(start: Pointer, mask: Lanes) -> Lanes:
     """LLVM 22 makes its portable load a plain one if it finds out late that no lane is live.
 
-    So this names the instruction. Stores, gathers and AVX-512 do not have that fault.
+    So this names the instruction. Stores, gathers, narrower elements and AVX-512 do not have that
+    fault. The width is a power of two.
     """
     item, width = start.stored.itemsize, mask.width
     if width * item > AVX_BYTES:

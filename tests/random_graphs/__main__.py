@@ -49,6 +49,8 @@ def record(seeds, scale):
             g = RandomGraph(seed, scale)
             found = outcomes.outcomes(g, config=config) if g.is_portable else "not portable"
         except (tf.errors.OpError, AssertionError, AttributeError, TypeError, ValueError) as error:
+            if isinstance(error, AttributeError) and not isinstance(error.obj, tf.IndexedSlices):
+                raise  # only that one is TensorFlow's own: it cannot give a loop a sparse gradient
             found = f"refused by TensorFlow: {error}"
         pickle.dump(found, sys.stdout.buffer)
         sys.stdout.flush()
