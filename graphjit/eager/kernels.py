@@ -32,7 +32,7 @@ from graphjit.session import numerics
 from graphjit.session.caches import Lru
 from graphjit.session.engine import is_interpreted
 from graphjit.session.patterns import contents
-from graphjit.session.session import Session
+from graphjit.session.session import session_on_host
 
 State = dict[str, Any]  # what an op keeps from one call to the next, by name
 
@@ -235,7 +235,7 @@ class _Compiled:
     """A session for one op. The first axes are left open, so that all batch sizes share it."""
 
     def __init__(self, op: Operation) -> None:
-        self._op, self._session = op, Session(graph=op.graph)
+        self._op, self._session = op, session_on_host(op.graph)
         self._fetches: list[Any] = [*op.outputs] or [op]
         self._fed = [(n, x) for n, x in enumerate(op.inputs) if x.op.definition is Placeholder]
 

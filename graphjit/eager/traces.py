@@ -24,7 +24,7 @@ from graphjit.ops.control import inside, merge
 from graphjit.ops.definition import Const, OpDef
 from graphjit.ops.slices import IndexedSlices
 from graphjit.ops.state import VariableV2
-from graphjit.session.session import Session
+from graphjit.session.session import session_on_host
 
 
 class TraceGraph(Graph):
@@ -41,7 +41,7 @@ class TraceGraph(Graph):
         self._collections[GraphKeys.GLOBAL_STEP] = outer.get_collection_ref(GraphKeys.GLOBAL_STEP)
         self._reads = Reads()
         self.scopes.observers, self.scopes.creators = (self._reads,), outer.scopes.creators
-        self.session = Session(graph=self)
+        self.session = session_on_host(self)
         self.store = self.session._shared.store
         outer.stores.add(self.store)
 

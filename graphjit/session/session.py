@@ -287,6 +287,13 @@ class Session:
         contexts.enter_context(self.as_default())
 
 
+def session_on_host(graph: Graph) -> Session:
+    """For eager mode, which shares its variables' storage and reads it between runs."""
+    session = Session(graph=graph)
+    session._shared.placer = None
+    return session
+
+
 def _after_fork() -> None:
     for session in _sessions:
         session._after_fork()
