@@ -105,6 +105,24 @@ def test_ragged_operands_that_are_spaced_or_packed(monkeypatch):
     assert_exact(fetches_of, shapes, True, monkeypatch)
 
 
+@pytest.mark.parametrize("rows, depth", [(1, 1001), (1, 4201), (0, 4201), (2, 4201)])
+def test_ragged_products_of_a_row_and_large_weights(rows, depth, monkeypatch):
+    def fetches_of(x, w):
+        return [tf.nn.relu(x @ w + 1), x[:, 3:] @ w[3:, 5:]]
+
+    assert_exact(fetches_of, [(rows, depth), (depth, 1003)], True, monkeypatch)
+
+
+def test_ragged_work_on_one_example_is_shared(monkeypatch):
+    def fetches_of(image, filters, planes):
+        y = tf.nn.conv2d(image, filters, 1, "SAME")
+        gradients = tf.gradients(y, [image, filters], tf.clip_by_value(y, -1, 1))
+        return [y, *gradients, tf.transpose(planes, [0, 2, 3, 1]) + 1]
+
+    shapes = (1, 7, 9, 256), (3, 3, 256, 35), (2, 3, 111, 113)
+    assert_exact(fetches_of, shapes, True, monkeypatch)
+
+
 def test_the_same_with_avx2_alone():
     if not host_machine().has("avx512bw"):
         pytest.skip("this processor has run that code already, or cannot")

@@ -26,7 +26,7 @@ ACROSS_LANES_COST = 10
 FAR_ELEMENTS = 1 << 16
 WORTH_TWO_BODIES = 1 << 13  # loop steps; each body takes time to compile
 LONG_FOLD = 1 << 13  # elements; enough to repay more accumulators where vectors are narrow
-SHORT_ROW = 64  # elements
+SHORT_LOOP, SHORT_ROW = 4, 64  # elements
 HEAVY_BODY = 60  # instructions; such a loop waits on its own results unless vectors interleave
 LIGHT_BODY = 12  # instructions; such a loop waits on its accumulators unless it has several
 
@@ -38,6 +38,17 @@ class Nest:
     vector: int | None  # the axis along which lanes run
     width: int
     skips_masks: bool = False  # whether it repays a second body, for vectors clear of every edge
+
+    @property
+    def unrolled(self) -> int | None:
+        """The last axis of a large scalar map, if it is too short to repay a loop."""
+        leader = self.kernel.leader
+        if self.vector is not None or leader.fold or typical(size_of(leader.shape)) < FAR_ELEMENTS:
+            return None
+        last, extent = len(leader.shape) - 1, leader.shape[-1]
+        is_light = sum(each.cost() for each in self.kernel.body) <= LIGHT_BODY
+        is_short = isinstance(extent, int) and extent <= SHORT_LOOP
+        return last if is_light and is_short and last != leader.row else None
 
     def edges(self, open_axes: Collection[int]) -> list[Inside]:
         """The bounds that cut across vectors, and that the loops over these axes settle."""

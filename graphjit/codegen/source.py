@@ -96,11 +96,15 @@ class KernelPrinter(StatementPrinter):
             self._epilogue(printer)
 
     def _inside_loops(self, axes: list[int]) -> Iterator[None]:
-        """Yields for the body of these loops: once for each form of the vector loop's."""
+        """Yields for the body of these loops: once for each form that the innermost has."""
         vector, width = self.nest.vector, self.nest.width
         depth, outer_variables = self.lines.depth, dict(self.variables)
-        self._open_loops([axis for axis in axes if axis != vector])
-        if vector not in axes:
+        self._open_loops([axis for axis in axes if axis not in (vector, self.nest.unrolled)])
+        if (unrolled := self.nest.unrolled) is not None and unrolled in axes:
+            for step in range(typical(self.leader.shape[unrolled])):
+                self.variables[unrolled] = str(step)
+                yield
+        elif vector not in axes:
             yield
         else:
             assert vector is not None

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from graphjit import ir
 from graphjit.ir import Extent, Node
 from graphjit.ir.extents import typical
-from graphjit.ir.loops import Apply, Index, Load, Statement, Tile
-from graphjit.ir.machine import CACHE_LINE, Machine
+from graphjit.ir.functions import identity_of
+from graphjit.ir.loops import Apply, Expression, Index, Load, Scalar, Statement, Tile
+from graphjit.ir.machine import Machine
 from graphjit.passes.expressions import Location
-from graphjit.passes.packing import pack
+from graphjit.passes.packing import pack, repays_aligning, repays_packing
 from graphjit.passes.rows import choose_row
 from graphjit.passes.tile_sizes import choose_sizes
 from graphjit.passes.writer import factors_of
@@ -24,22 +24,9 @@ if TYPE_CHECKING:
 
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
-PAGE = 1 << 12  # in bytes
-USES_THAT_REPAY_PACKING, USES_THAT_REPAY_ALIGNING = 96, 1024
-LARGE_OPERAND = 1 << 19  # in elements
+HEAVY_EXAMPLE = 1 << 22  # multiply-adds
+LARGE_OPERAND, UNCACHED_OPERAND = 1 << 19, 1 << 22  # in elements
 FEWEST_TO_TRANSPOSE, FEWEST_TO_SHARE = 4, 12  # in rows
-
-
-class Tolerance(NamedTuple):
-    """In bytes: what a tile puts up with in an operand that is not packed."""
-
-    stride: int
-    crowding: int
-    span: int
-
-
-WIDE_TILE = Tolerance(1 << 10, 1 << 20, 1 << 21)
-NARROW_TILE = Tolerance(1 << 9, 1 << 18, 1 << 18)  # it uses less of each line that it fetches
 
 
 @dataclass(frozen=True)
@@ -114,27 +101,56 @@ def write_contraction(
     shape, summed, (a, b) = plain.shape, plain.reduced, plain.loads
     rows, columns = plain.tile.rows, plain.tile.columns
     in_parts = _sums_block_by_block(a, b, shape, summed)
-    row = summed[0] if in_parts else choose_row(shape, barred=(*summed, columns))
+    row = summed[0] if in_parts else _row_to_share(shape, (*summed, columns))
     height = _joined_rows(plain, rows, row)
     roles, packs = roles_of(node), b.index.steps[columns] != 1
     if not packs and not in_parts:
-        products = writer.products_of[factors_of(node)[0 if roles.swapped else 1]]
-        if _has_few_rows(node, roles, FEWEST_TO_SHARE):
+        uses = writer.products_of[factors_of(node)[0 if roles.swapped else 1]]
+        if not _has_few_rows(node, roles, FEWEST_TO_SHARE):
+            packs = repays_aligning(b, plain, machine) or repays_packing(b, plain, machine, uses)
+        elif not _has_few_rows(node, roles, 2):
             row = columns
-        elif _repays_aligning(b, plain, machine) or _repays_packing(b, plain, machine, products):
-            packs = True
+        elif typical(b.buffer.size) < UNCACHED_OPERAND:
+            row, height = columns, 1
+        else:
+            return _add_row_by_row(writer, plain)
     is_masked = row == columns or not isinstance(shape[columns], int)
     terms = ir.size_of(shape[axis] for axis in summed)
     sizes = choose_sizes(height, shape[columns], terms, node.dtype, machine, is_masked)
     tile = Tile(rows, columns, *sizes)
     if packs:
         b = pack(writer, b, shape, columns, tile.width, node.origin)
-    if not in_parts and _repays_packing(a, plain, machine):
+    if not in_parts and repays_packing(a, plain, machine):
         a = pack(writer, a, shape, summed[-1], None, node.origin)
     if row != columns and _gains_by_overlapping(shape[columns], tile, node, machine):
         tile = replace(tile, overlaps=True)
     product = Apply("multiply", (a, b), node.dtype)
-    writer.add_fold(replace(plain, value=product, row=row, tile=tile))
+    return writer.add_fold(replace(plain, value=product, row=row, tile=tile))
+
+
+def _add_row_by_row(writer: BlockWriter, product: Statement) -> None:
+    """Reads a large operand in the order of memory, and keeps the sums in cache instead."""
+    kept, dtype = product.kept, product.target.buffer.dtype
+
+    def over(axes: list[int], value: Expression) -> Statement:
+        def pick(values: ir.Shape) -> ir.Shape:
+            return tuple(values[axis] for axis in axes)
+
+        whole = Statement(product.shape, product.target, value, product.origins, row=len(axes) - 1)
+        return whole.reindexed(pick(product.shape), pick)
+
+    writer.add(over(kept, Scalar(identity_of("add", dtype).tobytes(), dtype)))
+    adding = over([*product.reduced, *kept], Apply("add", (product.target, product.value), dtype))
+    writer.add(replace(adding, ordered=tuple(range(len(product.reduced))), updates=True))
+
+
+def _row_to_share(shape: ir.Shape, barred: tuple[int, ...]) -> int | None:
+    """The batch, unless it is one example that is worth sharing among threads."""
+    row = choose_row(shape, barred=barred)
+    if row is None or len(shape) == len(barred) + 1:
+        return row
+    is_heavy = typical(ir.size_of(shape[row + 1 :])) >= HEAVY_EXAMPLE
+    return choose_row(shape, barred=(*barred, row)) if is_heavy and shape[row] < 2 else row
 
 
 def _gains_by_overlapping(columns: Extent, tile: Tile, node: Node, machine: Machine) -> bool:
@@ -166,31 +182,3 @@ def _sums_block_by_block(a: Load, b: Load, shape: ir.Shape, summed: tuple[int, .
     within_row = min(typical(ir.size_of(shape[first + 1 :])), 16)
     small = typical(ir.size_of(shape[:first])) <= LARGEST_PARTIAL_PRODUCT * within_row
     return small and choose_row(shape, summed, barred=range(first)) == first
-
-
-def _repays_packing(operand: Load, product: Statement, machine: Machine, products: int = 1) -> bool:
-    """Long strides along the sum crowd into a few cache sets, and defeat the prefetcher."""
-    shape, summed = product.shape, product.reduced
-    limit = NARROW_TILE if machine.vector_bytes < CACHE_LINE else WIDE_TILE
-    steps, item = operand.index.steps, operand.buffer.dtype.itemsize
-    stride = typical(steps[summed[-1]]) * item
-    if stride < limit.stride:
-        return False
-    uses = products * _uses(operand, product)
-    length = typical(ir.size_of(shape[summed[0] :]))
-    crowds = length * math.gcd(stride, PAGE) >= limit.crowding
-    return (crowds or length * stride >= limit.span) and uses >= USES_THAT_REPAY_PACKING
-
-
-def _repays_aligning(operand: Load, product: Statement, machine: Machine) -> bool:
-    """A narrow tile is bound by its loads, and one that straddles two cache lines counts twice."""
-    stride = typical(operand.index.steps[product.reduced[-1]]) * operand.buffer.dtype.itemsize
-    straddles = stride > 2 * CACHE_LINE and stride % machine.vector_bytes != 0
-    is_hot = typical(_uses(operand, product)) >= USES_THAT_REPAY_ALIGNING
-    return machine.vector_bytes < CACHE_LINE and straddles and is_hot
-
-
-def _uses(operand: Load, product: Statement) -> Extent:
-    """Of each of its elements."""
-    pairs = zip(product.shape, operand.index.steps, strict=True)
-    return ir.size_of(extent for extent, step in pairs if step == 0)

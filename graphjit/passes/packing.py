@@ -1,17 +1,64 @@
-"""Copies an operand of a contraction into the order in which the tile reads it."""
+"""Copies a contraction's operand into the order in which the tile reads it, if that repays."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphjit import ir
 from graphjit.ir import Extent, Shape
 from graphjit.ir.extents import strides_of, typical
-from graphjit.ir.loops import Buffer, Index, Load
+from graphjit.ir.loops import Buffer, Index, Load, Statement
+from graphjit.ir.machine import CACHE_LINE, Machine
 from graphjit.passes.expressions import Location, Reader
 
 if TYPE_CHECKING:
     from graphjit.passes.blocking import BlockWriter
+
+PAGE = 1 << 12  # in bytes
+USES_THAT_REPAY_PACKING, USES_THAT_REPAY_ALIGNING = 96, 1024
+SEVERE_CROWDING = 8  # times what a tile puts up with; packing then repays three times as soon
+
+
+class Tolerance(NamedTuple):
+    """In bytes: what a tile puts up with in an operand that is not packed."""
+
+    stride: int
+    crowding: int
+    span: int
+
+
+WIDE_TILE = Tolerance(1 << 10, 1 << 20, 1 << 21)
+NARROW_TILE = Tolerance(1 << 9, 1 << 18, 1 << 18)  # it uses less of each line that it fetches
+
+
+def repays_packing(operand: Load, product: Statement, machine: Machine, products: int = 1) -> bool:
+    """Long strides along the sum crowd into a few cache sets, and defeat the prefetcher."""
+    shape, summed = product.shape, product.reduced
+    limit = NARROW_TILE if machine.vector_bytes < CACHE_LINE else WIDE_TILE
+    steps, item = operand.index.steps, operand.buffer.dtype.itemsize
+    stride = typical(steps[summed[-1]]) * item
+    if stride < limit.stride:
+        return False
+    uses = products * _uses(operand, product)
+    length = typical(ir.size_of(shape[summed[0] :]))
+    crowding = length * math.gcd(stride, PAGE) // limit.crowding
+    fewest = USES_THAT_REPAY_PACKING // (3 if crowding >= SEVERE_CROWDING else 1)
+    return (crowding > 0 or length * stride >= limit.span) and uses >= fewest
+
+
+def repays_aligning(operand: Load, product: Statement, machine: Machine) -> bool:
+    """A narrow tile is bound by its loads, and one that straddles two cache lines counts twice."""
+    stride = typical(operand.index.steps[product.reduced[-1]]) * operand.buffer.dtype.itemsize
+    straddles = stride > 2 * CACHE_LINE and stride % machine.vector_bytes != 0
+    is_hot = typical(_uses(operand, product)) >= USES_THAT_REPAY_ALIGNING
+    return machine.vector_bytes < CACHE_LINE and straddles and is_hot
+
+
+def _uses(operand: Load, product: Statement) -> Extent:
+    """Of each of its elements."""
+    pairs = zip(product.shape, operand.index.steps, strict=True)
+    return ir.size_of(extent for extent, step in pairs if step == 0)
 
 
 def pack(

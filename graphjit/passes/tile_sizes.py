@@ -30,6 +30,8 @@ def choose_sizes(
     """The heights and the widths. An extent that is None or symbolic may have any edge."""
     lanes = machine.lanes(dtype)
     vectors = -(-columns // lanes) if isinstance(columns, int) else None
+    if rows == 1:  # it waits on memory, so it takes as much of each far row as it can
+        return (1,), (min(vectors or MOST_VECTORS, MOST_VECTORS) * lanes,)
     # A mask takes a register, and so does a product that is not fused with its sum.
     registers = machine.registers - (is_masked or dtype.kind != "f" or not machine.has("fma"))
     heights, widths = _best(rows if isinstance(rows, int) else None, vectors, registers)

@@ -69,10 +69,11 @@ def demands_of(chain: Chain, memory: MemoryPlan) -> Demands:
     for kernel in chain.kernels:
         leader = kernel.leader
         trips = TRIPS_IN_A_CALL if kernel.repeats_while else 1
-        work += [_points(each, ()) * each.cost() * trips for each in kernel.body]
+        work += [_points(x, ()) * x.cost() * _slowness(x) * trips for x in kernel.body]
         work += [_points(each, leader.reduced) * each.cost() for each in kernel.epilogue]
         partial += [each.target.buffer.size for each in kernel.body if each.parts is not None]
-        by_columns = leader.tile and leader.tile.columns == leader.row  # narrow strips only hurt
+        # Narrow strips only hurt.
+        by_columns = (leader.tile or leader.ordered) and _is_cut_by_columns(leader)
         for access in kernel.accesses():
             buffer = access.buffer.storage
             if buffer not in memory.row_strides and not access.index.lookups and not by_columns:
@@ -92,6 +93,17 @@ def _points(statement: Statement, without: tuple[int, ...]) -> Extent:
     if len(shape) > 1 and isinstance(shape[axis], int):
         shape[axis] += -shape[axis] % 8
     return ir.size_of(shape) * (1 if shape else 16)
+
+
+def _is_cut_by_columns(statement: Statement) -> bool:
+    return statement.row == (statement.tile.columns if statement.tile else len(statement.shape) - 1)
+
+
+def _slowness(statement: Statement) -> int:
+    """A transposition shuffles its vectors, and a scan along its last axis has none."""
+    if len(statement.shape) > 1 and len(statement.shape) - 1 in statement.ordered:
+        return 8
+    return 2 if statement.tile and not statement.fold else 1
 
 
 def cut(demands: Demands, sizes: Sizes, threads: int) -> Blocks:

@@ -14,19 +14,20 @@ from graphjit.runtime.resources import Resources
 
 def narrowed(array: ir.Array, threads: int) -> ir.Array:
     """`array` is aligned and C-contiguous."""
-    flat: ir.Array = _step(array.size, threads)({0: array.reshape(-1)})
-    return flat.reshape(array.shape)
+    matrix = array.reshape(max(array.shape), -1)  # the compiler takes a vector to be short
+    result: ir.Array = _step(matrix.shape, threads)({0: matrix})
+    return result.reshape(array.shape)
 
 
 @cache
-def _executable() -> tuple[Executable, str]:
-    size = ir.Guards().symbol(2)
-    wide = ir.parameter("feed", [size], np.float64)
-    return Executable(ir.Program((wide,), (ir.cast(wide, np.float32),))), size.source
+def _executable() -> Executable:
+    guards = ir.Guards()
+    wide = ir.parameter("feed", [guards.symbol(2), guards.symbol(2)], np.float64)
+    return Executable(ir.Program((wide,), (ir.cast(wide, np.float32),)))
 
 
 @lru_cache(maxsize=2)  # each keeps the memory of its last results
-def _step(size: int, threads: int) -> Step:
-    executable, symbol = _executable()
-    signature = Signature((Feed(0, np.asarray),), (0,), single=True)
-    return executable.bind({symbol: size}, [], signature, Resources(threads))
+def _step(shape: tuple[int, ...], threads: int) -> Step:
+    executable, signature = _executable(), Signature((Feed(0, np.asarray),), (0,), single=True)
+    sizes = dict(zip(map(str, executable.program.inputs[0].shape), shape, strict=True))
+    return executable.bind(sizes, [], signature, Resources(threads))
