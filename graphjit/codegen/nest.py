@@ -229,10 +229,10 @@ def _width(kernel: Kernel, axis: int, lanes: int, registers: int) -> int:
     """Several registers wide, which unrolls the loop, unless that would leave lanes idle."""
     leader = kernel.leader
     light = leader.fold and sum(each.cost() for each in kernel.body) <= LIGHT_BODY
-    roomy = registers >= 32 and _is_heavy_stream(kernel, axis)
+    heavy = _is_heavy_stream(kernel, axis)
     extent = leader.shape[axis]
     long = registers < 32 and typical(extent) >= LONG_FOLD
-    width = lanes * (4 if roomy or (light and (axis not in leader.reduced or long)) else 2)
+    width = lanes * (4 if heavy or (light and (axis not in leader.reduced or long)) else 2)
     if not isinstance(extent, int) or axis == leader.row:
         return width
     while width > 2 and (
