@@ -67,9 +67,14 @@ def test_every_kernel_of_the_benchmark_compiles_to_ptx(name, monkeypatch, compil
     assert ".extern" not in ptx  # what NVVM makes of an intrinsic that it lacks
     if name == "elementwise":
         assert len(sources) == 1 and "ld.global.v4.f32" in ptx and "shfl.sync" in ptx
-    wanted = {"cnn": "cudnn_convolution cudnn_filter_gradient", "attention": "cublas_gemm"}
-    wanted["mlp_wide"] = wanted["lstm"] = wanted["attention"]
-    assert calls == {f"contract_{x}" for x in wanted.get(name, "").split()}
+    is_large = name in ("attention", "lstm", "mlp_wide")
+    assert calls == ({"contract_cublas_gemm"} if is_large else set())
+
+
+def test_cudnn_takes_convolutions_if_it_may_use_tensor_cores(monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_TF32", "1")
+    _, calls = sources_for("cnn", monkeypatch)
+    assert calls == {"contract_cudnn_convolution", "contract_cudnn_filter_gradient"}
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0), (12, 0)])

@@ -11,16 +11,17 @@ import numpy as np
 from graphjit.codegen.nest import join_axes
 from graphjit.codegen.source import Source
 from graphjit.codegen.terms import Address
-from graphjit.gpu.convolutions import convolution_in, dense_steps
+from graphjit.gpu.convolutions import Convolution, convolution_in, dense_steps
 from graphjit.gpu.device import Command, Device
 from graphjit.gpu.kernels.tiles import axes_of
+from graphjit.gpu.machine import allows_tf32
 from graphjit.ir import Extent, size_of
 from graphjit.ir.extents import typical
 from graphjit.ir.loops import Apply, Buffer, Index, Kernel, Load, Statement
 
 LARGE_PRODUCT = 100_000_000  # multiply-adds
 NARROWEST = 32  # with a shorter side, the time goes to memory, and an epilogue is worth more
-FEWEST_CHANNELS = 16
+FEWEST_CHANNELS, MANY_CHANNELS = 16, 512
 CUDNN_ELEMENTS = 1 << 31  # its tensors have fewer
 WORKSPACE_BYTES = 32 << 20  # as cuBLAS asks for on Hopper
 
@@ -92,10 +93,18 @@ def _matrix_product(product: Statement) -> list[Kernel]:
     return [LibraryCall([product], function="cublas_gemm", sizes=sizes)]
 
 
+def _suits_cudnn(found: Convolution) -> bool:
+    """Without tensor cores, our tile mostly beats the algorithms that always give the same bits."""
+    channels = min(found.depth, found.channels)
+    if allows_tf32():
+        return channels >= FEWEST_CHANNELS
+    return not found.is_forward and channels >= MANY_CHANNELS
+
+
 def _convolution(product: Statement) -> list[Kernel]:
     """cuDNN keeps a filter with its output channels first, so a kernel beside the call turns it."""
     found = convolution_in(product)
-    if not found or min(found.depth, found.channels) < FEWEST_CHANNELS:
+    if not found or not _suits_cudnn(found):
         return []
     (image, other), target, shape = product.loads, product.target, product.shape
     outputs = found.batch * size_of((*found.counts, found.channels))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from graphjit.ir import Extent
@@ -27,6 +28,10 @@ class Gpu:
     def enough_threads(self) -> int:
         """To hide the latency of memory."""
         return 2 * self.multiprocessors * self.threads
+
+
+def allows_tf32() -> bool:
+    return os.environ.get("GRAPHJIT_TF32", "0") not in ("", "0")
 
 
 def power_of_two_from(number: int) -> int:

@@ -7,7 +7,6 @@ lacks the algorithms for float32 that do less arithmetic.
 from __future__ import annotations
 
 import ctypes
-import os
 import weakref
 from collections.abc import Callable
 from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
@@ -19,6 +18,7 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from graphjit.errors import InternalError
 from graphjit.gpu.device import Device
+from graphjit.gpu.machine import allows_tf32
 from graphjit.ir.node import DType
 
 CUBLAS_DEFAULT_MATH, CUBLAS_TF32_MATH = 0, 3
@@ -62,10 +62,6 @@ def _open(device: int, name: str, create: str) -> _Library:
     return _Library(name, create)
 
 
-def _allows_tf32() -> bool:
-    return os.environ.get("GRAPHJIT_TF32", "0") not in ("", "0")
-
-
 def _one_and_zero(dtype: DType) -> tuple[Any, Any]:
     number = c_float if dtype == np.float32 else c_double
     return byref(number(1)), byref(number(0))
@@ -86,7 +82,7 @@ def cublas_gemm(
         blas("SetStream_v2", blas.handle, c_void_p(stream))
         blas("SetWorkspace_v2", blas.handle, c_void_p(workspace), c_int64(room))
         blas(
-            "SetMathMode", blas.handle, CUBLAS_TF32_MATH if _allows_tf32() else CUBLAS_DEFAULT_MATH
+            "SetMathMode", blas.handle, CUBLAS_TF32_MATH if allows_tf32() else CUBLAS_DEFAULT_MATH
         )
         # It takes matrices by columns, so it is asked for the transpose of the product.
         shape = c_int(turn_b), c_int(turn_a), c_int64(n), c_int64(m), c_int64(k)
@@ -158,7 +154,7 @@ def _descriptors(dnn: _Library, number_type: int, *sizes: int) -> list[c_void_p]
         number_type,
     )
     dnn(
-        "SetConvolutionMathType", convolution, CUDNN_TF32_MATH if _allows_tf32() else CUDNN_FMA_MATH
+        "SetConvolutionMathType", convolution, CUDNN_TF32_MATH if allows_tf32() else CUDNN_FMA_MATH
     )
     return made
 

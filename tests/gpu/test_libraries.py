@@ -46,7 +46,8 @@ def bound_to_numpy(call, device, words):
 
 @pytest.fixture(autouse=True)
 def libraries_for_any_size(monkeypatch):
-    for limit in ("LARGE_PRODUCT", "NARROWEST", "FEWEST_CHANNELS"):
+    monkeypatch.setattr(libraries, "_suits_cudnn", lambda _: True)
+    for limit in ("LARGE_PRODUCT", "NARROWEST"):
         monkeypatch.setattr(libraries, limit, 2)
     if is_simulated():
         device = open_gpu(0)

@@ -182,6 +182,23 @@ def test_a_variable_follows_every_way_of_reading_and_writing_it(tmp_path):
     assert session.run(on_gpu).tolist() == [2, 3]
 
 
+@pytest.mark.parametrize("device", ["", "/gpu:0"])
+def test_an_eager_function_shares_its_variables(device, eager_mode, monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_DEVICE", "gpu")
+    v = tf.Variable([1.0])
+
+    @tf.function
+    def double():
+        with tf.device(device):
+            v.assign(v * 2)
+
+    double()
+    assert v.numpy() == [2]
+    v.assign([5.0])
+    double()
+    assert v.numpy() == [10]
+
+
 def test_a_variable_is_not_copied_between_steps(monkeypatch):
     with tf.device("/gpu:0"):
         v = tf.Variable([1.0, 2.0])
