@@ -18,6 +18,7 @@ from graphjit.gpu.machine import allows_tf32
 from graphjit.ir import Extent, size_of
 from graphjit.ir.extents import typical
 from graphjit.ir.loops import Apply, Buffer, Index, Kernel, Load, Statement
+from graphjit.ir.node import DType
 
 LARGE_PRODUCT = 100_000_000  # multiply-adds
 NARROWEST = 32  # with a shorter side, the time goes to memory, and an epilogue is worth more
@@ -93,10 +94,10 @@ def _matrix_product(product: Statement) -> list[Kernel]:
     return [LibraryCall([product], function="cublas_gemm", sizes=sizes)]
 
 
-def _suits_cudnn(found: Convolution) -> bool:
+def _suits_cudnn(found: Convolution, dtype: DType) -> bool:
     """Without tensor cores, our tile mostly beats the algorithms that always give the same bits."""
     channels = min(found.depth, found.channels)
-    if allows_tf32():
+    if allows_tf32() and dtype == np.float32:
         return channels >= FEWEST_CHANNELS
     return not found.is_forward and channels >= MANY_CHANNELS
 
@@ -104,7 +105,7 @@ def _suits_cudnn(found: Convolution) -> bool:
 def _convolution(product: Statement) -> list[Kernel]:
     """cuDNN keeps a filter with its output channels first, so a kernel beside the call turns it."""
     found = convolution_in(product)
-    if not found or not _suits_cudnn(found):
+    if not found or not _suits_cudnn(found, product.target.buffer.dtype):
         return []
     (image, other), target, shape = product.loads, product.target, product.shape
     outputs = found.batch * size_of((*found.counts, found.channels))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 TILED_DTYPES = (np.float32, np.float64, np.int32, np.int64)
 LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a row
 HEAVY_EXAMPLE = 1 << 22  # multiply-adds
-LARGE_OPERAND, UNCACHED_OPERAND = 1 << 19, 1 << 22  # in elements
+LONG_ROW, LARGE_OPERAND, UNCACHED_OPERAND = 1 << 8, 1 << 19, 1 << 22  # in elements
 FEWEST_TO_TRANSPOSE, FEWEST_TO_SHARE = 4, 12  # in rows
 
 
@@ -103,6 +103,7 @@ def write_contraction(
     in_parts = _sums_block_by_block(a, b, shape, summed)
     row = summed[0] if in_parts else _row_to_share(shape, (*summed, columns))
     height = _joined_rows(plain, rows, row)
+    terms = ir.size_of(shape[axis] for axis in summed)
     roles, packs = roles_of(node), b.index.steps[columns] != 1
     if not packs and not in_parts:
         uses = writer.products_of[factors_of(node)[0 if roles.swapped else 1]]
@@ -110,12 +111,11 @@ def write_contraction(
             packs = repays_aligning(b, plain, machine) or repays_packing(b, plain, machine, uses)
         elif not _has_few_rows(node, roles, 2):
             row = columns
-        elif typical(b.buffer.size) < UNCACHED_OPERAND:
+        elif not _repays_streaming(shape[columns], terms):
             row, height = columns, 1
         else:
             return _add_row_by_row(writer, plain)
     is_masked = row == columns or not isinstance(shape[columns], int)
-    terms = ir.size_of(shape[axis] for axis in summed)
     sizes = choose_sizes(height, shape[columns], terms, node.dtype, machine, is_masked)
     tile = Tile(rows, columns, *sizes)
     if packs:
@@ -126,6 +126,11 @@ def write_contraction(
         tile = replace(tile, overlaps=True)
     product = Apply("multiply", (a, b), node.dtype)
     return writer.add_fold(replace(plain, value=product, row=row, tile=tile))
+
+
+def _repays_streaming(columns: Extent, terms: Extent) -> bool:
+    """A short row would wait for its own sums to be stored."""
+    return typical(columns) >= LONG_ROW and typical(columns * terms) >= UNCACHED_OPERAND
 
 
 def _add_row_by_row(writer: BlockWriter, product: Statement) -> None:
@@ -140,6 +145,7 @@ def _add_row_by_row(writer: BlockWriter, product: Statement) -> None:
         return whole.reindexed(pick(product.shape), pick)
 
     writer.add(over(kept, Scalar(identity_of("add", dtype).tobytes(), dtype)))
+    # It reads its target, and so follows the zeros.
     adding = over([*product.reduced, *kept], Apply("add", (product.target, product.value), dtype))
     writer.add(replace(adding, ordered=tuple(range(len(product.reduced))), updates=True))
 

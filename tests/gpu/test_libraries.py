@@ -46,7 +46,7 @@ def bound_to_numpy(call, device, words):
 
 @pytest.fixture(autouse=True)
 def libraries_for_any_size(monkeypatch):
-    monkeypatch.setattr(libraries, "_suits_cudnn", lambda _: True)
+    monkeypatch.setattr(libraries, "_suits_cudnn", lambda *_: True)
     for limit in ("LARGE_PRODUCT", "NARROWEST"):
         monkeypatch.setattr(libraries, limit, 2)
     if is_simulated():
