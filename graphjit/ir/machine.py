@@ -28,6 +28,11 @@ class Machine:
         return 32 if self.has("avx512bw") or self.is_arm else 16
 
     @property
+    def has_slow_shared_cache(self) -> bool:
+        """Intel's first generation with AVX-512, from Skylake to Cooper Lake."""
+        return self.has("avx512bw") and not self.has("avx512vbmi")
+
+    @property
     def is_arm(self) -> bool:
         return self.triple.startswith(("aarch64", "arm64"))
 

@@ -28,14 +28,14 @@ class Tolerance(NamedTuple):
     span: int
 
 
-WIDE_TILE = Tolerance(1 << 10, 1 << 20, 1 << 21)
-NARROW_TILE = Tolerance(1 << 9, 1 << 18, 1 << 18)  # it uses less of each line that it fetches
+TOLERANT, STRICT = Tolerance(1 << 10, 1 << 20, 1 << 21), Tolerance(1 << 9, 1 << 18, 1 << 18)
 
 
 def repays_packing(operand: Load, product: Statement, machine: Machine, products: int = 1) -> bool:
     """Long strides along the sum crowd into a few cache sets, and defeat the prefetcher."""
     shape, summed = product.shape, product.reduced
-    limit = NARROW_TILE if machine.vector_bytes < CACHE_LINE else WIDE_TILE
+    is_narrow = machine.vector_bytes < CACHE_LINE  # so a tile uses less of each fetched line
+    limit = STRICT if is_narrow or machine.has_slow_shared_cache else TOLERANT
     steps, item = operand.index.steps, operand.buffer.dtype.itemsize
     stride = typical(steps[summed[-1]]) * item
     if stride < limit.stride:
