@@ -15,6 +15,7 @@ from graphjit.cli import import_api
 from graphjit.cli.output import counted, show_bytes
 from graphjit.runtime import disk_cache
 from graphjit.runtime.threads import usable_threads
+from graphjit.switches import is_on
 
 PACKAGES = ("graphjit", "numpy", "numba", "llvmlite")
 LOW_SPACE = 100_000_000
@@ -128,6 +129,6 @@ def _cache_folder() -> Outcome:
 
 def _settings() -> Outcome:
     slow = ("GRAPHJIT_INTERPRET", "GRAPHJIT_ALWAYS_COMPILE", "GRAPHJIT_CHECK_NUMERICS")
-    if chosen := ", ".join(name for name in slow if os.environ.get(name, "0") not in ("", "0")):
+    if chosen := ", ".join(name for name in slow if is_on(name)):
         return "warning", chosen, f"For full speed, unset {chosen}."
     return "ok", "the defaults", ""

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import NumpyVersion
 
 from graphjit.runtime.loader import numba_version
+from graphjit.switches import is_on
 
 if TYPE_CHECKING:
     from graphjit.gpu.device import Device
@@ -23,7 +24,7 @@ _opening = threading.Lock()
 
 
 def is_simulated() -> bool:
-    return os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0")
+    return is_on("NUMBA_ENABLE_CUDASIM")
 
 
 @cache

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 from graphjit.ir import Extent
+from graphjit.switches import is_on
 
 WARP = 32  # threads
 WIDE = 4  # elements in a wide load
@@ -31,7 +31,7 @@ class Gpu:
 
 
 def allows_tf32() -> bool:
-    return os.environ.get("GRAPHJIT_TF32", "0") not in ("", "0")
+    return is_on("GRAPHJIT_TF32")
 
 
 def power_of_two_from(number: int) -> int:

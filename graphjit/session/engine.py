@@ -7,7 +7,6 @@ gives the same bits every time.
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -18,6 +17,7 @@ from graphjit.ir import primitives as prim
 from graphjit.ir.functions import FUNCTIONS
 from graphjit.ops.state import is_initializer
 from graphjit.session.tasks import Flow, Task
+from graphjit.switches import is_on
 
 Budget: TypeAlias = tuple[float, int]  # the most nodes, and work, not worth compiling
 
@@ -45,11 +45,11 @@ def _brings_data(task: Task) -> bool:
 
 
 def is_interpreted(program: ir.Program, budget: Budget) -> bool:
-    if _is_set("GRAPHJIT_INTERPRET") or holds_text(program):
+    if is_on("GRAPHJIT_INTERPRET") or holds_text(program):
         return True
     if any(map(_has_too_many_axes, program.nodes())):
         return True
-    if _is_set("GRAPHJIT_ALWAYS_COMPILE"):
+    if is_on("GRAPHJIT_ALWAYS_COMPILE"):
         return False
     if budget == _SMALL and program.updates:  # random draws, which are made to be repeated
         return False
@@ -77,7 +77,3 @@ def work_of(node: ir.Node) -> int:
     if node.primitive is prim.elementwise:
         return size * FUNCTIONS[node.params["function"]].cost
     return size + sum(ir.first_value(x.size) for x in node.inputs)
-
-
-def _is_set(name: str) -> bool:
-    return os.environ.get(name, "0") not in ("", "0")

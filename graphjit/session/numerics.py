@@ -6,7 +6,6 @@ it. The checks are ordinary ones: they are compiled, and they run before any var
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -18,13 +17,14 @@ from graphjit.graph.tensor import Operation
 from graphjit.ir import primitives as prim
 from graphjit.ir.functions import is_float
 from graphjit.ops.context import Context
+from graphjit.switches import is_on
 
 VARIABLE = "GRAPHJIT_CHECK_NUMERICS"
 FINITE, INFINITE, NAN = range(3)  # from best to worst
 
 
 def is_enabled() -> bool:
-    return os.environ.get(VARIABLE, "0") not in ("", "0")
+    return is_on(VARIABLE)
 
 
 def check_lowered(ctx: Context, inputs: Sequence[Any], outputs: Iterable[Any]) -> None:
