@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from graphjit.ir import Extent, Shape, size_of
@@ -23,7 +23,8 @@ from graphjit.ir.machine import Machine
 
 GATHER_COST, SCATTER_COST = 3, 5  # instructions for each lane
 ACROSS_LANES_COST = 10
-FAR_ELEMENTS = 1 << 16
+FAR_ELEMENTS, UNCACHED_TABLE = 1 << 16, 1 << 18
+ROWS_AHEAD = 8  # of a table; enough to hide the latency of memory
 WORTH_TWO_BODIES = 1 << 13  # loop steps; each body takes time to compile
 LONG_FOLD = 1 << 13  # elements; enough to repay more accumulators where vectors are narrow
 SHORT_LOOP, SHORT_ROW = 4, 64  # elements
@@ -38,6 +39,7 @@ class Nest:
     vector: int | None  # the axis along which lanes run
     width: int
     skips_masks: bool = False  # whether it repays a second body, for vectors clear of every edge
+    has_ragged_rows: bool = False  # a tile's, short and ending inside a vector whose mask is slow
 
     @property
     def unrolled(self) -> int | None:
@@ -76,14 +78,6 @@ class Nest:
         return across and leader.parts is None and _is_far(operand.buffer)
 
     @property
-    def has_ragged_rows(self) -> bool:
-        """Whether a tile's rows are short, and end inside a vector whose mask is slow."""
-        leader = self.kernel.leader
-        assert leader.tile
-        length = typical(leader.shape[leader.tile.columns])
-        return leader.tile.overlaps and length <= SHORT_ROW and length % self.width != 0
-
-    @property
     def streams(self) -> list[Load]:
         """The accesses to prefetch: long arithmetic hides them from the CPU's own look-ahead."""
         leader, vector = self.kernel.leader, self.vector
@@ -100,6 +94,21 @@ class Nest:
             if x.index.steps[vector or 0] == 1 and not x.index.lookups and _is_far(x.buffer)
         }
         return [x for x in streams.values() if x.buffer not in self.kernel.unstored]
+
+    def looked_up_rows(self) -> Iterator[tuple[Load, int, int]]:
+        """The loads to prefetch from far tables, each with an axis and the steps to go along it."""
+        shape, vector = self.kernel.leader.shape, self.vector
+        written = {each.target.buffer.storage for each in self.kernel.statements}
+        for load in dict.fromkeys(x for each in self.kernel.body for x in each.loads):
+            is_far = typical(load.buffer.size) >= UNCACHED_TABLE
+            if vector is None or not is_far or load.index.steps[vector] != 1:
+                continue
+            terms = [x for value, _ in load.index.lookups for x in subexpressions(value)]
+            axes = [axis for axis in range(len(shape)) if _moves_lookup(load.index, axis)]
+            is_ready = not any(isinstance(x, Load) and x.buffer.storage in written for x in terms)
+            if axes and vector not in axes and is_ready:
+                rows_in_a_step = max(1, typical(size_of(shape[axis] for axis in axes[1:])))
+                yield load, axes[0], -(-ROWS_AHEAD // rows_in_a_step)
 
 
 def join_axes(kernel: Kernel) -> tuple[Kernel, Extent]:
@@ -126,8 +135,17 @@ def shape_loops(kernel: Kernel, machine: Machine) -> Nest:
         if (best := min([*axes, None], key=lambda axis: _cost(kernel, axis, lanes))) is None:
             return Nest(kernel, row_length, None, 1)
         vector, width = best, _width(kernel, best, lanes, machine.registers)
-    skips_masks = not machine.has("avx512bw") and _is_mostly_whole_vectors(kernel, vector, width)
-    return Nest(kernel, row_length, vector, width, skips_masks)
+    if machine.has("avx512bw"):
+        return Nest(kernel, row_length, vector, width)
+    skips_masks = _is_mostly_whole_vectors(kernel, vector, width)
+    return Nest(kernel, row_length, vector, width, skips_masks, _has_ragged_rows(leader, width))
+
+
+def _has_ragged_rows(leader: Statement, width: int) -> bool:
+    if not (leader.tile and leader.tile.overlaps):
+        return False
+    length = typical(leader.shape[leader.tile.columns])
+    return length <= SHORT_ROW and length % width != 0
 
 
 def _is_mostly_whole_vectors(kernel: Kernel, axis: int, width: int) -> bool:
@@ -220,9 +238,12 @@ def _cost(kernel: Kernel, axis: int | None, lanes: int) -> float:
 
 
 def is_scattered(index: Index, axis: int) -> bool:
+    return _moves_lookup(index, axis) or index.steps[axis] not in (0, 1)
+
+
+def _moves_lookup(index: Index, axis: int) -> bool:
     looked_up = (term for value, _ in index.lookups for term in subexpressions(value))
-    varies = any(x.index.steps[axis] != 0 for x in looked_up if not isinstance(x, Apply | Scalar))
-    return varies or index.steps[axis] not in (0, 1)
+    return any(x.index.steps[axis] != 0 for x in looked_up if not isinstance(x, Apply | Scalar))
 
 
 def _width(kernel: Kernel, axis: int, lanes: int, registers: int) -> int:

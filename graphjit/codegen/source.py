@@ -83,9 +83,7 @@ class KernelPrinter(StatementPrinter):
             totals = {each: self._start_total(each) for each in self.kernel.body if each.fold}
             for _ in self._inside_loops(list(self.leader.reduced)):
                 printer = self._printer(self.kernel.body, vector)
-                for load in self.nest.streams:
-                    ahead = f"{printer.address(load)} + {PREFETCH_DISTANCE}"
-                    self.lines.add(f"prefetch({ahead}, {width})")
+                self._prefetch()
                 self._body(printer, totals)
             printer = self._printer(self.kernel.epilogue, None if across else vector)
             for statement, total in totals.items():
@@ -94,6 +92,15 @@ class KernelPrinter(StatementPrinter):
                     text = cast(text, statement.target.buffer.dtype)
                 self._assign(printer, statement, Term(text, width > 1 and not across))
             self._epilogue(printer)
+
+    def _prefetch(self) -> None:
+        for load in self.nest.streams:
+            address = self._printer([], None).address(load)
+            self.lines.add(f"prefetch({address} + {PREFETCH_DISTANCE}, {self.nest.width})")
+        for load, axis, steps in self.nest.looked_up_rows():
+            ahead, last = self._printer([], None), f"{self._bounds(axis)[1]} - 1"
+            ahead.variables[axis] = f"min({self.variables[axis]} + {steps}, {last})"
+            self.lines.add(f"prefetch({ahead.address(load)}, {self.nest.width})")
 
     def _inside_loops(self, axes: list[int]) -> Iterator[None]:
         """Yields for the body of these loops: once for each form that the innermost has."""
@@ -192,13 +199,17 @@ class KernelPrinter(StatementPrinter):
                 corner.variables[axis], length = start, f"{length} - {start}"
             loops += [length, size(a.index.steps[axis]), size(b.index.steps[axis])]
         prefetches, ahead = "a" if self.nest.has_far_strips(a) else "", "0"
-        if self.nest.has_far_panels(b):  # successive tiles take turns at the lines of the next one
-            line = CACHE_LINE // b.buffer.dtype.itemsize
-            turn = f"top // {tile.height} % {max(1, tile.width // line)} * {line}"
-            prefetches += "b"
-            ahead = f"{size(b.index.steps[tile.columns] * tile.width)} + {turn}"
+        if self.nest.has_far_panels(b):
+            prefetches, ahead = prefetches + "b", self._way_to_next_panel(tile, b)
         starts = corner.address(a), size(a.index.steps[tile.rows]), corner.address(b)
         return [*starts, f'"{prefetches}"', ahead, *loops]
+
+    def _way_to_next_panel(self, tile: Tile, b: Load) -> str:
+        """A panel's last tiles each fetch one line of every row of the next. For the rest, 0."""
+        line = CACHE_LINE // b.buffer.dtype.itemsize
+        panel = self.parameters.size(b.index.steps[tile.columns] * tile.width)
+        self.lines.add(f"later = ({self._bounds(tile.rows)[1]} - top - 1) // {tile.height}")
+        return f"({panel} + later * {line}) * (later < {max(1, tile.width // line)})"
 
     def _bounds(self, axis: int) -> tuple[str, str]:
         if axis != self.leader.row:

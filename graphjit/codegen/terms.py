@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -175,7 +175,7 @@ class TermPrinter:
 
     def address(self, access: Load) -> str:
         pointer, offset = self.parameters.pointer(access, "x")
-        place = self._scalar_index(Index(offset, access.index.steps))
+        place = self._index(replace(access.index, offset=offset), spread=False).text
         return pointer if place == "0" else f"{pointer} + {place}"
 
     def holds_in_every_lane(self, edge: Inside) -> str:

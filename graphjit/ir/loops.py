@@ -110,6 +110,7 @@ class Tile:
     heights: tuple[int, ...]  # the full size, and perhaps a smaller one for the edge
     widths: tuple[int, ...]
     overlaps: bool = False  # its last vector ends at the last column, and so needs no mask
+    has_idle_lanes: bool = False  # so many that its epilogue is a poor place for other work
 
     @property
     def height(self) -> int:

@@ -12,7 +12,6 @@ from graphjit.ir import Extent, Node
 from graphjit.ir.extents import typical
 from graphjit.ir.functions import identity_of
 from graphjit.ir.loops import Apply, Expression, Index, Load, Scalar, Statement, Tile
-from graphjit.ir.machine import Machine
 from graphjit.passes.expressions import Location
 from graphjit.passes.packing import pack, repays_aligning, repays_packing
 from graphjit.passes.rows import choose_row
@@ -27,6 +26,7 @@ LARGEST_PARTIAL_PRODUCT = 1 << 14  # in elements, for each step summed within a 
 HEAVY_EXAMPLE = 1 << 22  # multiply-adds
 LONG_ROW, LARGE_OPERAND, UNCACHED_OPERAND = 1 << 8, 1 << 19, 1 << 22  # in elements
 FEWEST_TO_TRANSPOSE, FEWEST_TO_SHARE = 4, 12  # in rows
+IDLE_LANES_TOLERATED = 1 / 6  # for each one in use
 
 
 @dataclass(frozen=True)
@@ -117,12 +117,13 @@ def write_contraction(
             return _add_row_by_row(writer, plain)
     is_masked = row == columns or not isinstance(shape[columns], int)
     sizes = choose_sizes(height, shape[columns], terms, node.dtype, machine, is_masked)
-    tile = Tile(rows, columns, *sizes)
+    lanes = machine.lanes(node.dtype)
+    tile = Tile(rows, columns, *sizes, has_idle_lanes=_leaves_lanes_idle(shape[columns], lanes))
     if packs:
         b = pack(writer, b, shape, columns, tile.width, node.origin)
     if not in_parts and repays_packing(a, plain, machine):
         a = pack(writer, a, shape, summed[-1], None, node.origin)
-    if row != columns and _gains_by_overlapping(shape[columns], tile, node, machine):
+    if row != columns and _gains_by_overlapping(shape[columns], tile, lanes):
         tile = replace(tile, overlaps=True)
     product = Apply("multiply", (a, b), node.dtype)
     return writer.add_fold(replace(plain, value=product, row=row, tile=tile))
@@ -159,11 +160,13 @@ def _row_to_share(shape: ir.Shape, barred: tuple[int, ...]) -> int | None:
     return choose_row(shape, barred=(*barred, row)) if is_heavy and shape[row] < 2 else row
 
 
-def _gains_by_overlapping(columns: Extent, tile: Tile, node: Node, machine: Machine) -> bool:
-    """Before AVX-512, masked loads are slow, and their masks take registers from the sums."""
-    if machine.has("avx512bw") or not isinstance(columns, int):
-        return False
-    return columns >= machine.lanes(node.dtype) and columns % tile.width != 0
+def _leaves_lanes_idle(columns: Extent, lanes: int) -> bool:
+    return isinstance(columns, int) and -columns % lanes > columns * IDLE_LANES_TOLERATED
+
+
+def _gains_by_overlapping(columns: Extent, tile: Tile, lanes: int) -> bool:
+    """A masked load is slow before AVX-512, and on Intel's takes a turn from the multiply-adds."""
+    return isinstance(columns, int) and columns >= lanes and columns % tile.width != 0
 
 
 def _joined_rows(product: Statement, rows: int, cut: int | None) -> Extent | None:

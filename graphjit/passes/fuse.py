@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from graphjit.ir import Shape
+from graphjit.ir.extents import strides_of
 from graphjit.ir.loops import Buffer, Kernel, Statement, subexpressions
 from graphjit.passes.dependence import conflicts, same_place
 
@@ -78,9 +79,17 @@ def _fits_body(kernel: Kernel, statement: Statement) -> bool:
 def _fits_epilogue(leader: Statement, statement: Statement) -> bool:
     if statement.fold or not (leader.fold or leader.tile) or leader.parts is not None:
         return False
+    if leader.tile and leader.tile.has_idle_lanes and _is_flat(statement):
+        return False
     kept = leader.kept
     row = None if statement.row is None or statement.row >= len(kept) else kept[statement.row]
     return statement.shape == tuple(leader.shape[axis] for axis in kept) and row == leader.row
+
+
+def _is_flat(statement: Statement) -> bool:
+    """Whether its loops would join into one, and so fill every vector."""
+    flat = (strides_of(statement.shape), (0,) * len(statement.shape))
+    return all(access.index.steps in flat for access in (statement.target, *statement.loads))
 
 
 def _beside(leader: Statement, statement: Statement) -> Statement:
