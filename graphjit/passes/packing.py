@@ -47,12 +47,11 @@ def repays_packing(operand: Load, product: Statement, machine: Machine, products
     return (crowding > 0 or length * stride >= limit.span) and uses >= fewest
 
 
-def repays_aligning(operand: Load, product: Statement, machine: Machine) -> bool:
-    """A narrow tile is bound by its loads, and one that straddles two cache lines counts twice."""
+def repays_aligning(operand: Load, product: Statement, machine: Machine, products: int) -> bool:
+    """A load that straddles two cache lines counts twice."""
     stride = typical(operand.index.steps[product.reduced[-1]]) * operand.buffer.dtype.itemsize
     straddles = stride > 2 * CACHE_LINE and stride % machine.vector_bytes != 0
-    is_hot = typical(_uses(operand, product)) >= USES_THAT_REPAY_ALIGNING
-    return machine.vector_bytes < CACHE_LINE and straddles and is_hot
+    return straddles and products * typical(_uses(operand, product)) >= USES_THAT_REPAY_ALIGNING
 
 
 def _uses(operand: Load, product: Statement) -> Extent:
