@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from graphjit.ir import Extent, Shape, size_of
@@ -23,8 +23,7 @@ from graphjit.ir.machine import Machine
 
 GATHER_COST, SCATTER_COST = 3, 5  # instructions for each lane
 ACROSS_LANES_COST = 10
-FAR_ELEMENTS, UNCACHED_TABLE = 1 << 16, 1 << 18
-ROWS_AHEAD = 8  # of a table; enough to hide the latency of memory
+FAR_ELEMENTS = 1 << 16
 WORTH_TWO_BODIES = 1 << 13  # loop steps; each body takes time to compile
 LONG_FOLD = 1 << 13  # elements; enough to repay more accumulators where vectors are narrow
 SHORT_LOOP, SHORT_ROW = 4, 64  # elements
@@ -63,52 +62,6 @@ class Nest:
             and not x.index.lookups
             and all(step == 0 or axis in open_axes for axis, step in enumerate(x.index.steps))
         ]
-
-    def has_far_panels(self, operand: Load) -> bool:
-        leader = self.kernel.leader
-        assert leader.tile
-        several = typical(leader.shape[leader.tile.columns]) > leader.tile.width
-        return several and leader.parts is None and _is_far(operand.buffer)
-
-    def has_far_strips(self, operand: Load) -> bool:
-        """Whether each step of the sum reads a few rows' factors from another distant line."""
-        leader = self.kernel.leader
-        assert leader.tile
-        across = operand.index.steps[leader.tile.rows] == 1
-        return across and leader.parts is None and _is_far(operand.buffer)
-
-    @property
-    def streams(self) -> list[Load]:
-        """The accesses to prefetch: long arithmetic hides them from the CPU's own look-ahead."""
-        leader, vector = self.kernel.leader, self.vector
-        if leader.tile:
-            accesses = self.kernel.accesses()[2:] if leader.fold else []
-            accesses = [x for x in accesses if x.index.steps[leader.tile.rows] != 0]
-        elif vector is not None and _is_heavy_stream(self.kernel, vector):
-            accesses = [load for each in self.kernel.body for load in each.loads]
-        else:
-            return []
-        streams = {
-            x.buffer.storage: x
-            for x in accesses
-            if x.index.steps[vector or 0] == 1 and not x.index.lookups and _is_far(x.buffer)
-        }
-        return [x for x in streams.values() if x.buffer not in self.kernel.unstored]
-
-    def looked_up_rows(self) -> Iterator[tuple[Load, int, int]]:
-        """The loads to prefetch from far tables, each with an axis and the steps to go along it."""
-        shape, vector = self.kernel.leader.shape, self.vector
-        written = {each.target.buffer.storage for each in self.kernel.statements}
-        for load in dict.fromkeys(x for each in self.kernel.body for x in each.loads):
-            is_far = typical(load.buffer.size) >= UNCACHED_TABLE
-            if vector is None or not is_far or load.index.steps[vector] != 1:
-                continue
-            terms = [x for value, _ in load.index.lookups for x in subexpressions(value)]
-            axes = [axis for axis in range(len(shape)) if _moves_lookup(load.index, axis)]
-            is_ready = not any(isinstance(x, Load) and x.buffer.storage in written for x in terms)
-            if axes and vector not in axes and is_ready:
-                rows_in_a_step = max(1, typical(size_of(shape[axis] for axis in axes[1:])))
-                yield load, axes[0], -(-ROWS_AHEAD // rows_in_a_step)
 
 
 def join_axes(kernel: Kernel) -> tuple[Kernel, Extent]:
@@ -151,18 +104,10 @@ def _has_ragged_rows(leader: Statement, width: int) -> bool:
 def _is_mostly_whole_vectors(kernel: Kernel, axis: int, width: int) -> bool:
     shape = kernel.leader.shape
     is_long = typical(shape[axis]) >= 4 * width and typical(size_of(shape)) >= WORTH_TWO_BODIES
-    return is_long or _is_heavy_stream(kernel, axis)
+    return is_long or is_heavy_stream(kernel, axis)
 
 
-def _is_far(buffer: Buffer) -> bool:
-    """Whether it may lie outside the core's own cache."""
-    size = buffer.storage.size
-    if not isinstance(size, int):
-        return buffer.storage.role != "temporary" or typical(size) >= FAR_ELEMENTS
-    return size >= FAR_ELEMENTS
-
-
-def _is_heavy_stream(kernel: Kernel, axis: int) -> bool:
+def is_heavy_stream(kernel: Kernel, axis: int) -> bool:
     leader = kernel.leader
     extent = leader.shape[axis]
     long = not isinstance(extent, int) or extent >= FAR_ELEMENTS
@@ -238,10 +183,10 @@ def _cost(kernel: Kernel, axis: int | None, lanes: int) -> float:
 
 
 def is_scattered(index: Index, axis: int) -> bool:
-    return _moves_lookup(index, axis) or index.steps[axis] not in (0, 1)
+    return moves_lookup(index, axis) or index.steps[axis] not in (0, 1)
 
 
-def _moves_lookup(index: Index, axis: int) -> bool:
+def moves_lookup(index: Index, axis: int) -> bool:
     looked_up = (term for value, _ in index.lookups for term in subexpressions(value))
     return any(x.index.steps[axis] != 0 for x in looked_up if not isinstance(x, Apply | Scalar))
 
@@ -250,7 +195,7 @@ def _width(kernel: Kernel, axis: int, lanes: int, registers: int) -> int:
     """Several registers wide, which unrolls the loop, unless that would leave lanes idle."""
     leader = kernel.leader
     light = leader.fold and sum(each.cost() for each in kernel.body) <= LIGHT_BODY
-    heavy = _is_heavy_stream(kernel, axis)
+    heavy = is_heavy_stream(kernel, axis)
     extent = leader.shape[axis]
     long = registers < 32 and typical(extent) >= LONG_FOLD
     width = lanes * (4 if heavy or (light and (axis not in leader.reduced or long)) else 2)

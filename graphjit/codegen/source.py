@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from graphjit.codegen import prefetching
 from graphjit.codegen.nest import shape_loops
 from graphjit.codegen.statements import StatementPrinter
 from graphjit.codegen.terms import Address, Parameters, Term, cast
@@ -21,7 +22,6 @@ from graphjit.ir.node import DType
 
 # A float32 sum drifts as it grows. Blocks of rows bound most; longer ones are kept in float64.
 LONGEST_FLOAT32_SUM = 2048
-PREFETCH_DISTANCE = 512  # in elements
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,10 @@ class KernelPrinter(StatementPrinter):
             self._epilogue(printer)
 
     def _prefetch(self) -> None:
-        for load in self.nest.streams:
+        for load in prefetching.streams(self.nest):
             address = self._printer([], None).address(load)
-            self.lines.add(f"prefetch({address} + {PREFETCH_DISTANCE}, {self.nest.width})")
-        for load, axis, steps in self.nest.looked_up_rows():
+            self.lines.add(f"prefetch({address} + {prefetching.DISTANCE}, {self.nest.width})")
+        for load, axis, steps in prefetching.later_rows(self.nest):
             ahead, last = self._printer([], None), f"{self._bounds(axis)[1]} - 1"
             ahead.variables[axis] = f"min({self.variables[axis]} + {steps}, {last})"
             self.lines.add(f"prefetch({ahead.address(load)}, {self.nest.width})")
@@ -161,12 +161,12 @@ class KernelPrinter(StatementPrinter):
         rows = self._open_blocks(tile.rows, tile.height, "top", "rows")
         if not leader.fold:  # a transposition does better to write its rows from end to end
             columns = self._open_blocks(tile.columns, tile.width, "left", "columns")
-        if self.nest.streams:  # they arrive while the tile is being summed
+        if streams := prefetching.streams(self.nest):  # they arrive while the tile is being summed
             depth = self.lines.depth
             add(f"for row in range(top, top + {rows}):")
             ahead = self._printer([], None)
             ahead.variables[tile.rows] = "row"
-            for access in self.nest.streams:
+            for access in streams:
                 add(f"prefetch({ahead.address(access)}, {tile.width})")
             self.lines.depth = depth
         arguments = ", ".join([rows, columns, *self._tile_operands(tile, *operands)])
@@ -198,8 +198,8 @@ class KernelPrinter(StatementPrinter):
             if axis == self.leader.row:
                 corner.variables[axis], length = start, f"{length} - {start}"
             loops += [length, size(a.index.steps[axis]), size(b.index.steps[axis])]
-        prefetches, ahead = "a" if self.nest.has_far_strips(a) else "", "0"
-        if self.nest.has_far_panels(b):
+        prefetches, ahead = "a" if prefetching.has_far_strips(self.leader, a) else "", "0"
+        if prefetching.has_far_panels(self.leader, b):
             prefetches, ahead = prefetches + "b", self._way_to_next_panel(tile, b)
         starts = corner.address(a), size(a.index.steps[tile.rows]), corner.address(b)
         return [*starts, f'"{prefetches}"', ahead, *loops]

@@ -108,7 +108,7 @@ def write_contraction(
     if not packs and not in_parts:
         uses = writer.products_of[factors_of(node)[0 if roles.swapped else 1]]
         if not _has_few_rows(node, roles, FEWEST_TO_SHARE):
-            packs = repays_aligning(b, plain, machine, uses) or repays_packing(b, plain, machine, uses)
+            packs = any(test(b, plain, machine, uses) for test in (repays_aligning, repays_packing))
         elif not _has_few_rows(node, roles, 2):
             row = columns
         elif not _repays_streaming(shape[columns], terms):
