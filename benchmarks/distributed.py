@@ -1,6 +1,7 @@
 """Time the convnet on one rank and on two, beside PyTorch's DistributedDataParallel on gloo.
 
-Every rank has one core. They share a batch of 64, or each take 64 rows of their own.
+Every rank has one core. They share a batch, or each take a whole one of their own. The jobs take
+turns for several rounds, so that a change in the machine's speed falls on them all.
 """
 
 from __future__ import annotations
@@ -25,8 +26,7 @@ import workloads as wl
 from engines import environment
 from workloads import Batch, Problem
 
-BATCH = 64
-CHECK_STEPS, WARM_STEPS, BLOCK_STEPS = 4, 10, 5
+CHECK_STEPS, WARM_STEPS, BLOCK_STEPS = 4, 5, 5
 
 Step = Callable[[Batch], Any]
 
@@ -90,16 +90,18 @@ ENGINES = {
 RUNS = [("graphjit", 1), ("graphjit", 2), ("overlapped", 2), ("torch", 1), ("torch", 2)]
 
 
-def work(engine: str, size: int, blocks: int, folder: str) -> None:
+def work(engine: str, size: int, blocks: int, vary: int | None, folder: str) -> None:
     """One rank. It writes its first losses, and its seconds a step by the rows that it takes."""
     rank = int(os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
-    problem = wl.WORKLOADS["cnn"].problem(None)
+    problem = wl.WORKLOADS["cnn"].problem(vary)
     step = ENGINES[engine](problem, rank, size, folder)
-    shares = [tuple(np.split(a, size)[rank] for a in batch) for batch in problem.batches]
+    whole = len(problem.batches[0][0]) // 2 * 2  # rows that two ranks can share equally
+    wholes = [tuple(a[:whole] for a in batch) for batch in problem.batches]
+    shares = [tuple(np.split(a, size)[rank] for a in batch) for batch in wholes]
     losses = [float(step(batch)) for batch in islice(cycle(shares), CHECK_STEPS)]
     seconds = {}
-    for rows, batches in {BATCH // size: shares, BATCH: problem.batches}.items():
+    for rows, batches in {whole // size: shares, whole: wholes}.items():
         stream = cycle(batches)
         timed(step, stream, WARM_STEPS)
         seconds[rows] = statistics.median(timed(step, stream, BLOCK_STEPS) for _ in range(blocks))
@@ -118,7 +120,7 @@ def launch(engine: str, size: int, args: argparse.Namespace) -> tuple[Any, dict[
     python = args.python_for_peers if engine == "torch" else sys.executable
     with tempfile.TemporaryDirectory() as folder:
         settings = environment(engine, "cpu", False, folder) if engine == "torch" else {}
-        job = json.dumps([engine, size, args.blocks, folder])
+        job = json.dumps([engine, size, args.blocks, args.vary, folder])
         command = [*args.mpiexec.split(), "-n", str(size), python, __file__, "--work", job]
         subprocess.run(
             command, env=os.environ | settings | {"GLOO_SOCKET_IFNAME": "lo"}, check=True
@@ -133,22 +135,31 @@ def main() -> None:
     parser.add_argument("--python-for-peers", default=sys.executable)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--mpiexec", default="mpiexec", help="the launcher, with any options")
-    parser.add_argument("--blocks", type=int, default=30, help=f"of {BLOCK_STEPS} timed steps")
+    parser.add_argument("--blocks", type=int, default=4, help=f"of {BLOCK_STEPS} timed steps")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--vary", type=int, metavar="SEED", help="perturb every size")
     parser.add_argument("--work", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.work:
         return work(*json.loads(args.work))
-    runs = {run: launch(*run, args) for run in RUNS if run[0] != "torch" or not args.no_peers}
-    reference, alone = runs["graphjit", 1]
+    runs = [run for run in RUNS if run[0] != "torch" or not args.no_peers]
+    rounds = [{run: launch(*run, args) for run in runs} for _ in range(args.rounds)]
+
+    def step_time(run: tuple[str, int], rows: int) -> float:
+        return statistics.median(each[run][1][rows] for each in rounds)
+
+    reference, (whole,) = rounds[0]["graphjit", 1]
+    rate_alone = whole / step_time(("graphjit", 1), whole)
     print(
         "| engine | ranks | rows a rank | ms a step | rows a second | against one graphjit rank |"
     )
     print("|---|---:|---:|---:|---:|---:|")
-    for (engine, size), (losses, seconds) in runs.items():
+    for (engine, size), (losses, seconds) in rounds[0].items():
         np.testing.assert_allclose(losses, reference, 1e-3, err_msg=f"{engine} on {size} ranks")
-        for rows, step in seconds.items():
+        for rows in seconds:
+            step = step_time((engine, size), rows)
             rate = size * rows / step
-            figures = f"{step * 1e3:.2f} | {rate:,.0f} | {rate * alone[BATCH] / BATCH:.2f}x"
+            figures = f"{step * 1e3:.2f} | {rate:,.0f} | {rate / rate_alone:.2f}x"
             print(f"| {engine} | {size} | {rows} | {figures} |")
 
 

@@ -8,12 +8,15 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import signal
 import statistics
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from itertools import repeat
+from subprocess import PIPE, Popen
 from time import perf_counter
 from typing import Any
 
@@ -27,7 +30,10 @@ from workloads import Program, aligned
 PEERS = ("tf", "jax", "torch")
 SCALES = {"small": 1, "large": 16}
 BUILDING = "build_and_differentiate"
+ROUNDS = 5
+ANSWER = "answer: "  # marks a worker's replies among whatever its engine prints
 Call = Callable[[], list[Any]]
+Ask = Callable[..., Any]
 
 
 def import_tf(engine: str) -> Any:
@@ -93,37 +99,78 @@ def build_and_differentiate(tf: Any, ops: int) -> list[Any]:
     return []
 
 
-def measure(engine: str, names: list[str], seconds: float) -> dict[str, Any]:
+def prepare(engine: str, name: str, scale: int) -> tuple[Call, list[float]] | None:
+    """The call, and the sizes of its results. None if the engine lacks the case."""
     make = {"jax": jax_call, "torch": torch_call}.get(engine, tf_call)
-    measured = {}
-    for name in names:
-        for size, scale in SCALES.items():
-            if name == BUILDING:
-                if make is tf_call:
-                    tf, start = import_tf(engine), perf_counter()
-                    build_and_differentiate(tf, 625 * scale)
-                    measured[f"{name} {size}"] = perf_counter() - start, []
-                continue
-            inputs = [x if isinstance(x, list) else aligned(x) for x in CASES[name].inputs(scale)]
+    inputs = [x if isinstance(x, list) else aligned(x) for x in CASES[name].inputs(scale)]
+    try:
+        call = make(engine, CASES[name], inputs, name in CONVERTED)
+        return call, [float(np.sqrt(np.mean(np.square(y, dtype=np.float64)))) for y in call()]
+    except Exception as error:
+        if engine == SUBJECT:
+            raise
+        print(f"{engine} cannot run {name}: {error!r:.100}", file=sys.stderr)
+        return None
+
+
+def serve(engine: str) -> None:
+    """Answers each request with seconds a call and the sizes of the results, or with None."""
+    prepared = lru_cache(maxsize=1)(partial(prepare, engine))
+    for line in sys.stdin:
+        (name, scale, seconds), answer = json.loads(line), None
+        if name == BUILDING and engine in (SUBJECT, "tf"):
+            tf, start = import_tf(engine), perf_counter()
+            build_and_differentiate(tf, 625 * scale)
+            answer = perf_counter() - start, []
+        elif name != BUILDING and (found := prepared(name, scale)):
+            program = Program(lambda _, call=found[0]: call(), list)
+            step_times(program, repeat(()), seconds / 4)  # warm up
+            answer = statistics.median(step_times(program, repeat(()), seconds)), found[1]
+        print(f"\n{ANSWER}{json.dumps(answer)}", flush=True)
+
+
+@contextmanager
+def worker(engine: str, python: str) -> Iterator[Ask]:
+    """Between requests it is stopped, so that its spinning threads cannot slow another engine."""
+
+    def ask(*request: Any) -> Any:
+        process.send_signal(signal.SIGCONT)
+        print(json.dumps(request), file=process.stdin, flush=True)
+        for line in process.stdout:
+            if line.startswith(ANSWER):
+                process.send_signal(signal.SIGSTOP)
+                return json.loads(line.removeprefix(ANSWER))
+        raise SystemExit(f"{engine} failed on {request[0]}")
+
+    with tempfile.TemporaryDirectory() as cache:
+        variables = os.environ | environment(engine, "cpu", False, cache)
+        command = [python, __file__, "--worker", engine]
+        with Popen(command, stdin=PIPE, stdout=PIPE, env=variables, text=True) as process:
             try:
-                call = make(engine, CASES[name], inputs, name in CONVERTED)
-                sizes = [float(np.sqrt(np.mean(np.square(y, dtype=np.float64)))) for y in call()]
-            except Exception as error:
-                if engine == SUBJECT:
-                    raise
-                print(f"{engine} cannot run {name}: {error!r:.100}", file=sys.stderr)
-                continue
-            times = step_times(Program(lambda _, call=call: call(), list), repeat(()), seconds)
-            measured[f"{name} {size}"] = statistics.median(times), sizes
-    return measured
+                yield ask
+            finally:
+                process.send_signal(signal.SIGCONT)
 
 
-def report(results: dict[str, dict[str, Any]]) -> bool:
+def measure(workers: dict[str, Ask], name: str, scale: int, seconds: float) -> dict[str, Any]:
+    """The engines take turns, so that a change in the machine's speed falls on them all."""
+    rounds = [
+        {engine: ask(name, scale, seconds / ROUNDS) for engine, ask in workers.items()}
+        for _ in range(1 if name == BUILDING else ROUNDS)
+    ]
+    return {
+        engine: (statistics.median(each[engine][0] for each in rounds), first[1])
+        for engine, first in rounds[0].items()
+        if first
+    }
+
+
+def report(results: dict[str, dict[str, Any]], peers: list[str]) -> bool:
     """Prints microseconds a call, worst speed-up first. Gives whether all engines agreed."""
-    peers = [engine for engine in results if engine != SUBJECT]
     rows, agreed = [], True
-    for label, (ours, sizes) in results[SUBJECT].items():
-        theirs = {peer: results[peer][label] for peer in peers if label in results[peer]}
+    for label, measured in results.items():
+        ours, sizes = measured[SUBJECT]
+        theirs = {peer: measured[peer] for peer in peers if peer in measured}
         tolerance = 0.05 if getattr(CASES.get(label.split()[0]), "random", False) else 1e-3
         same = all(np.allclose(sizes, other, rtol=tolerance) for _, other in theirs.values())
         speed_up = min((time for time, _ in theirs.values()), default=np.nan) / ours
@@ -146,19 +193,19 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=0.15, help="for each measurement")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    names = [name for name in (*CASES, BUILDING) if any(text in name for text in args.k)]
     if args.worker:
-        print("\n" + json.dumps(measure(args.worker, names, args.seconds)))
+        serve(args.worker)
         return 0
-    results = {}
-    for engine in (SUBJECT, *args.peers):
-        python = sys.executable if engine == SUBJECT else args.python_for_peers
-        with tempfile.TemporaryDirectory() as cache:
-            variables = os.environ | environment(engine, "cpu", False, cache)
-            command = [python, __file__, *sys.argv[1:], "--worker", engine]
-            output = subprocess.check_output(command, env=variables, text=True)
-        results[engine] = json.loads(output.splitlines()[-1])
-    return 0 if report(results) else 1
+    names = [name for name in (*CASES, BUILDING) if any(text in name for text in args.k)]
+    pythons = {SUBJECT: sys.executable} | dict.fromkeys(args.peers, args.python_for_peers)
+    with ExitStack() as stack:
+        workers = {engine: stack.enter_context(worker(engine, x)) for engine, x in pythons.items()}
+        results = {
+            f"{name} {size}": measure(workers, name, scale, args.seconds)
+            for name in names
+            for size, scale in SCALES.items()
+        }
+    return 0 if report(results, args.peers) else 1
 
 
 if __name__ == "__main__":
