@@ -149,13 +149,14 @@ def main() -> None:
         return statistics.median(each[run][1][rows] for each in rounds)
 
     reference, (whole,) = rounds[0]["graphjit", 1]
+    for run, (losses, _) in (result for each in rounds for result in each.items()):
+        np.testing.assert_allclose(losses, reference, 1e-3, err_msg=f"engine and ranks: {run}")
     rate_alone = whole / step_time(("graphjit", 1), whole)
     print(
         "| engine | ranks | rows a rank | ms a step | rows a second | against one graphjit rank |"
     )
     print("|---|---:|---:|---:|---:|---:|")
-    for (engine, size), (losses, seconds) in rounds[0].items():
-        np.testing.assert_allclose(losses, reference, 1e-3, err_msg=f"{engine} on {size} ranks")
+    for (engine, size), (_, seconds) in rounds[0].items():
         for rows in seconds:
             step = step_time((engine, size), rows)
             rate = size * rows / step

@@ -124,7 +124,7 @@ def serve(engine: str) -> None:
             answer = perf_counter() - start, []
         elif name != BUILDING and (found := prepared(name, scale)):
             program = Program(lambda _, call=found[0]: call(), list)
-            step_times(program, repeat(()), seconds / 4)  # warm up
+            found[0]()  # wakes its threads and warms the caches
             answer = statistics.median(step_times(program, repeat(()), seconds)), found[1]
         print(f"\n{ANSWER}{json.dumps(answer)}", flush=True)
 
@@ -147,6 +147,7 @@ def worker(engine: str, python: str) -> Iterator[Ask]:
         command = [python, __file__, "--worker", engine]
         with Popen(command, stdin=PIPE, stdout=PIPE, env=variables, text=True) as process:
             try:
+                ask(next(iter(CASES)), 1, 0)  # so that its start-up disturbs no timing
                 yield ask
             finally:
                 process.send_signal(signal.SIGCONT)
@@ -196,6 +197,8 @@ def main() -> int:
     if args.worker:
         serve(args.worker)
         return 0
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # a stopped worker must be woken to end
+        signal.signal(ending, signal.default_int_handler)
     names = [name for name in (*CASES, BUILDING) if any(text in name for text in args.k)]
     pythons = {SUBJECT: sys.executable} | dict.fromkeys(args.peers, args.python_for_peers)
     with ExitStack() as stack:

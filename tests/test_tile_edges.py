@@ -123,6 +123,24 @@ def test_ragged_work_on_one_example_is_shared(monkeypatch):
     assert_exact(fetches_of, shapes, True, monkeypatch)
 
 
+@pytest.mark.parametrize("rows", [0, 3, 41])
+def test_prefetching_from_a_large_table_reads_no_index_past_the_last(rows, monkeypatch):
+    monkeypatch.setenv("GRAPHJIT_ALWAYS_COMPILE", "1")
+    random = np.random.default_rng(0)
+    table = random.integers(-3, 4, (7001, 43)).astype("float32")
+    ids, order = (random.integers(0, 7001, shape, "int32") for shape in [(rows, 3), 7001])
+    with tf.Graph().as_default(), fences_everywhere(at_end=True), tf.Session() as sess:
+        weights, fed = tf.Variable(table), tf.placeholder(tf.int32, [None, 3])
+        found, twice = tf.gather(weights, fed), tf.gather(weights, tf.gather(order, fed))
+        sess.run(weights.initializer)
+        fetches = [tf.reduce_sum(found, 2), twice + 1, tf.scatter_add(weights, fed, found * 2)]
+        sums, moved, updated = sess.run(fetches, {fed: fenced(ids, at_end=True)})
+    np.testing.assert_array_equal(sums, table[ids].sum(2))
+    np.testing.assert_array_equal(moved, table[order[ids]] + 1)
+    np.add.at(table, ids, table[ids] * 2)
+    np.testing.assert_array_equal(updated, table)
+
+
 def test_the_same_with_avx2_alone():
     if not host_machine().has("avx512bw"):
         pytest.skip("this processor has run that code already, or cannot")

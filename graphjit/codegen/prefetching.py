@@ -10,7 +10,7 @@ from graphjit.ir.extents import strides_of, typical
 from graphjit.ir.loops import Buffer, Kernel, Load, Statement, subexpressions
 
 DISTANCE = 1024  # along a stream, in elements
-ROWS_AHEAD = 8  # of a table; enough to hide the latency of memory
+ROWS_AHEAD, PIECES_AHEAD = 8, 2  # enough to hide the latency of memory
 UNCACHED_TABLE = 1 << 18  # elements
 
 
@@ -28,7 +28,7 @@ def has_far_strips(product: Statement, operand: Load) -> bool:
 
 
 def streams(nest: Nest) -> list[Load]:
-    """The CPU's own look-ahead stops at each page, and long arithmetic hides them from it."""
+    """Accesses that run on in memory. The CPU's look-ahead stops at pages and lags in long work."""
     kernel, leader, vector = nest.kernel, nest.kernel.leader, nest.vector
     if leader.tile:
         accesses = kernel.accesses()[2:] if leader.fold else []
@@ -59,12 +59,12 @@ def later_rows(nest: Nest) -> Iterator[tuple[Load, int, int]]:
             continue
         terms = [x for value, _ in load.index.lookups for x in subexpressions(value)]
         axes = [axis for axis in range(len(leader.shape)) if moves_lookup(load.index, axis)]
-        is_known = not any(isinstance(x, Load) and x.buffer.storage in written for x in terms)
-        if axes and vector not in axes and is_known:
+        indices_exist = not any(isinstance(x, Load) and x.buffer.storage in written for x in terms)
+        if axes and vector not in axes and indices_exist:
             rows_in_a_step = max(1, typical(size_of(leader.shape[axis] for axis in axes[1:])))
             yield load, axes[0], -(-ROWS_AHEAD // rows_in_a_step)
         elif not terms and leader.row == vector:  # a thread has only a piece of each row
-            yield from ((load, n, 2) for n in leader.ordered if load.index.steps[n] != 0)
+            yield from ((load, n, PIECES_AHEAD) for n in leader.ordered if load.index.steps[n] != 0)
 
 
 def _loads(kernel: Kernel) -> list[Load]:

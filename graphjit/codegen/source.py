@@ -200,11 +200,11 @@ class KernelPrinter(StatementPrinter):
             loops += [length, size(a.index.steps[axis]), size(b.index.steps[axis])]
         prefetches, ahead = "a" if prefetching.has_far_strips(self.leader, a) else "", "0"
         if prefetching.has_far_panels(self.leader, b):
-            prefetches, ahead = prefetches + "b", self._way_to_next_panel(tile, b)
+            prefetches, ahead = prefetches + "b", self._aim_at_next_panel(tile, b)
         starts = corner.address(a), size(a.index.steps[tile.rows]), corner.address(b)
         return [*starts, f'"{prefetches}"', ahead, *loops]
 
-    def _way_to_next_panel(self, tile: Tile, b: Load) -> str:
+    def _aim_at_next_panel(self, tile: Tile, b: Load) -> str:
         """A panel's last tiles each fetch one line of every row of the next. For the rest, 0."""
         line = CACHE_LINE // b.buffer.dtype.itemsize
         panel = self.parameters.size(b.index.steps[tile.columns] * tile.width)

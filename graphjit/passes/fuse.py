@@ -87,7 +87,7 @@ def _fits_epilogue(leader: Statement, statement: Statement) -> bool:
 
 
 def _is_flat(statement: Statement) -> bool:
-    """Whether its loops would join into one, and so fill every vector."""
+    """Whether it goes straight through its buffers, so that it could fill every vector."""
     flat = (strides_of(statement.shape), (0,) * len(statement.shape))
     return all(access.index.steps in flat for access in (statement.target, *statement.loads))
 
