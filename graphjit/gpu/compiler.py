@@ -63,7 +63,8 @@ def ptx_of(source: str, name: str, gpu: Gpu) -> str:
             cc=gpu.capability,
             launch_bounds=gpu.threads,
         )
-        library._nvvm_options["ftz"] = True
+        # A copy, since the old dict is part of the keys of numba-cuda's caches.
+        library._nvvm_options = library._nvvm_options | {"ftz": True}
         ptx: str = library.get_asm_str(gpu.capability)
     (mangled,) = re.findall(r"\.entry (\w+)", ptx)
     if not gpu.starts_early:
