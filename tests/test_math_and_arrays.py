@@ -141,6 +141,16 @@ def test_native_top_k_orders_nan_and_zeros_as_the_host_does(sess, dtype):
     np.testing.assert_array_equal(native.indices, host.indices)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("k", [3, 400])
+def test_top_k_ties_nans_whatever_their_bits(sess, dtype, k):
+    row = np.full(400, np.nan, dtype)
+    bits = row.view(f"u{row.itemsize}")
+    bits += np.arange(400, dtype=bits.dtype)
+    x = tf.placeholder(dtype, [None])
+    assert sess.run(tf.math.top_k(x, k).indices, {x: row}).tolist() == list(range(k))
+
+
 def test_a_window_at_a_fed_offset_is_compiled_once(sess):
     rows, start = np.arange(40.0), tf.placeholder(tf.int32, [])
     window = tf.constant(rows)[start : start + 5] * 2

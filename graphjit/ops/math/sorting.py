@@ -63,11 +63,17 @@ def _require_enough(length: ir.Extent, k: int) -> None:
     require_room(np.int32, length)
 
 
+def _lowest_nan(dtype: np.dtype[Any]) -> int:
+    """Its bits as an integer. Keys stop there, so that all NaNs tie, whatever made them."""
+    return int(np.array(np.inf, dtype).view(f"i{dtype.itemsize}")) + 1
+
+
 def _ranks(x: ir.Node) -> ir.Node:
     """`_descending_keys` in the high half of an int64, and the place in the row in the low half."""
     keys = widened(x)
     if keys.dtype.kind == "f":
         bits = ir.bitcast(ir.apply("abs", keys), np.int32)
+        bits = ir.apply("minimum", bits, _lowest_nan(keys.dtype))
         keys = ir.apply("select", ir.apply("less", keys, 0), ir.apply("negative", bits), bits)
     elif keys.dtype.kind == "u":
         keys = ir.bitcast(ir.apply("xor", keys, 1 << 31), np.int32)
@@ -99,6 +105,7 @@ def _descending_keys(x: ir.Array) -> ir.Array:
         return ~x
     x = widened_array(x)
     bits = abs(x).view(f"i{x.itemsize}")  # so -0 ties with 0, and NaN is above infinity
+    np.minimum(bits, _lowest_nan(x.dtype), out=bits)
     return ~np.where(x < 0, -bits, bits)
 
 
