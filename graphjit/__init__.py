@@ -116,7 +116,7 @@ for _name, _value in list(globals().items()):
     if getattr(_value, "__package__", "").startswith("graphjit.ops"):
         del globals()[_name]
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 __getattr__, __dir__ = _on_first_use(
     globals(),

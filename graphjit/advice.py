@@ -59,6 +59,7 @@ LEFT_OUT = {
     r"load_(op_)?library": "It cannot load C++ ops. The nearest is tf.py_func",
     r"ragged|RaggedTensor": "The nearest is tf.SparseTensor",
     r"config\.threading": "The nearest is tf.ConfigProto(intra_op_parallelism_threads=...)",
+    r"train\.Checkpoint(Manager)?$": "The nearest is tf.train.Saver",
     r"vectorized_map": "The nearest is tf.map_fn",
 }
 

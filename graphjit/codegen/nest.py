@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from graphjit.ir import Extent, Shape, size_of
-from graphjit.ir.extents import typical
+from graphjit.ir.extents import ceil_div, typical
 from graphjit.ir.loops import (
     Apply,
     Buffer,
@@ -168,7 +168,7 @@ def _cost(kernel: Kernel, axis: int | None, lanes: int) -> float:
     if axis is None:
         return body + epilogue / folded
     extent = max(1, typical(leader.shape[axis]))
-    filled = extent / -(-extent // lanes)
+    filled = extent / ceil_div(extent, lanes)
     cost = body / filled
     cost += (epilogue + ACROSS_LANES_COST if axis in leader.reduced else epilogue / filled) / folded
     for each in kernel.statements:

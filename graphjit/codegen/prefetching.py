@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from graphjit.codegen.nest import FAR_ELEMENTS, SHORT_ROW, Nest, is_heavy_stream, moves_lookup
 from graphjit.ir import size_of
-from graphjit.ir.extents import strides_of, typical
+from graphjit.ir.extents import ceil_div, strides_of, typical
 from graphjit.ir.loops import Buffer, Kernel, Load, Statement, subexpressions
 
 DISTANCE = 1024  # along a stream, in elements
@@ -62,7 +62,7 @@ def later_rows(nest: Nest) -> Iterator[tuple[Load, int, int]]:
         indices_exist = not any(isinstance(x, Load) and x.buffer.storage in written for x in terms)
         if axes and vector not in axes and indices_exist:
             rows_in_a_step = max(1, typical(size_of(leader.shape[axis] for axis in axes[1:])))
-            yield load, axes[0], -(-ROWS_AHEAD // rows_in_a_step)
+            yield load, axes[0], ceil_div(ROWS_AHEAD, rows_in_a_step)
         elif not terms and leader.row == vector:  # a thread has only a piece of each row
             yield from ((load, n, PIECES_AHEAD) for n in leader.ordered if load.index.steps[n] != 0)
 

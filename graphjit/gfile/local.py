@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple, Self
 
 from graphjit import errors
 from graphjit.formats.files import accessing
+from graphjit.graph.nest import as_list
 from graphjit.lazy import lacking
 
 __all__ = [
@@ -149,7 +150,7 @@ def stat(path: Any) -> FileStatistics:
 
 def glob(pattern: Any) -> list[str]:
     """The paths that match one pattern or any of a list. A star matches hidden files too."""
-    every = pattern if isinstance(pattern, list | tuple) else [pattern]
+    every = as_list(pattern)
     return [x for each in every for x in sorted(patterns.glob(_local(each), include_hidden=True))]
 
 

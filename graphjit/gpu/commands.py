@@ -59,7 +59,7 @@ class CommandWriter:
     def _add_feeds(self, order: Order, used: dict[int, Buffer]) -> None:
         layout = self._layout
         if words := layout.small_feed_bytes // WORD:
-            blocks = -(-words // (WIDE * self._gpu.threads))
+            blocks = ir.ceil_div(words, WIDE * self._gpu.threads)
             arguments = [self._pinned, self._arena, words]
             launch = Launch(copy_kernel(self._gpu).name, blocks, 1, arguments)
             order.add(launch, [PINNED], [used[n] for n in layout.small_feeds if n in used])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from graphjit.ir import Extent
 from graphjit.switches import is_on
 
 WARP = 32  # threads
@@ -36,7 +35,3 @@ def allows_tf32() -> bool:
 
 def power_of_two_from(number: int) -> int:
     return 1 << max(number - 1, 0).bit_length()
-
-
-def ceiling(dividend: Extent, divisor: int) -> Extent:
-    return dividend if divisor == 1 else (dividend + divisor - 1) // divisor

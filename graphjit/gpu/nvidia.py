@@ -81,9 +81,7 @@ def cublas_gemm(
     def call(stream: int) -> None:
         blas("SetStream_v2", blas.handle, c_void_p(stream))
         blas("SetWorkspace_v2", blas.handle, c_void_p(workspace), c_int64(room))
-        blas(
-            "SetMathMode", blas.handle, CUBLAS_TF32_MATH if allows_tf32() else CUBLAS_DEFAULT_MATH
-        )
+        blas("SetMathMode", blas.handle, CUBLAS_TF32_MATH if allows_tf32() else CUBLAS_DEFAULT_MATH)
         # It takes matrices by columns, so it is asked for the transpose of the product.
         shape = c_int(turn_b), c_int(turn_a), c_int64(n), c_int64(m), c_int64(k)
         factors = *matrix(b, pitch_b, step_b), *matrix(a, pitch_a, step_a)
@@ -153,9 +151,7 @@ def _descriptors(dnn: _Library, number_type: int, *sizes: int) -> list[c_void_p]
         CUDNN_CROSS_CORRELATION,
         number_type,
     )
-    dnn(
-        "SetConvolutionMathType", convolution, CUDNN_TF32_MATH if allows_tf32() else CUDNN_FMA_MATH
-    )
+    dnn("SetConvolutionMathType", convolution, CUDNN_TF32_MATH if allows_tf32() else CUDNN_FMA_MATH)
     return made
 
 

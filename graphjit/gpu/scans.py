@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from graphjit import ir
-from graphjit.gpu.machine import ceiling
 from graphjit.ir import Node, views
 from graphjit.ir import primitives as prim
 from graphjit.ir.extents import typical
@@ -23,7 +22,7 @@ def scan_in_pieces(node: Node) -> Node | None:
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if typical(ir.size_of(before + after)) >= ENOUGH_LINES or length < LONG:
         return None
-    count, none = ceiling(length, PIECE), (0,) * x.rank
+    count, none = ir.ceil_div(length, PIECE), (0,) * x.rank
     identity = ir.constant(identity_of(function, x.dtype))
     padded = ir.pad(x, none, views.replace(none, axis, count * PIECE - length), identity)
     pieces = ir.scan(function, ir.reshape(padded, (*before, count, PIECE, *after)), axis + 1)

@@ -49,6 +49,11 @@ def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> N
         assert_same_structure(a, b, check_types)
 
 
+def as_list(items: Any) -> list[Any]:
+    """For an argument that is one thing, or a list or tuple of them."""
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
 def rebuild(like: Any, children: Iterable[Any]) -> Any:
     """A container of the same type as `like`, with `children` in the order of its own items."""
     if isinstance(like, Mapping):

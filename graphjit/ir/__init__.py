@@ -1,6 +1,7 @@
 """The intermediate representation: pure programs over a few primitives, with symbolic extents."""
 
 from graphjit.ir.build import (
+    applies,
     apply,
     bitcast,
     cast,
@@ -24,6 +25,7 @@ from graphjit.ir.extents import (
     Shape,
     Sizes,
     Symbolic,
+    ceil_div,
     equal,
     equal_shapes,
     first_value,
@@ -63,11 +65,13 @@ __all__ = [
     "Sizes",
     "StaticValues",
     "Symbolic",
+    "applies",
     "apply",
     "bitcast",
     "broadcast_shapes",
     "broadcast_to",
     "cast",
+    "ceil_div",
     "check",
     "collective",
     "concat",

@@ -50,6 +50,10 @@ def apply(function: str, *operands: Any) -> Node:
     return prim.elementwise(shape, rule(dtype) if rule else dtype, *inputs, function=function)
 
 
+def applies(node: Node, function: str) -> bool:
+    return node.primitive is prim.elementwise and node.params["function"] == function
+
+
 def cast(x: Node, dtype: Any) -> Node:
     return x if x.dtype == dtype else prim.elementwise(x.shape, dtype, x, function="cast")
 

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 Extent: TypeAlias = "int | Symbolic"
 Shape: TypeAlias = "tuple[Extent, ...]"
@@ -208,6 +208,14 @@ def size_of(shape: Iterable[Extent]) -> Extent:
     for extent in shape:
         size = size * extent
     return size
+
+
+@overload
+def ceil_div(dividend: int, divisor: int) -> int: ...
+@overload
+def ceil_div(dividend: Extent, divisor: int) -> Extent: ...
+def ceil_div(dividend: Extent, divisor: int) -> Extent:
+    return dividend if divisor == 1 else (dividend + divisor - 1) // divisor
 
 
 def strides_of(shape: Shape) -> Shape:

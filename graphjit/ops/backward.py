@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from graphjit import ir
 from graphjit.graph.graph import get_default_graph
+from graphjit.graph.nest import as_list
 from graphjit.graph.shapes import merge_sizes
 from graphjit.graph.tensor import Branch, Operand, Operation, Tensor, nested_in
 from graphjit.ops import array, math
@@ -135,7 +136,7 @@ def input_gradients(
         results = function(op, *given, wanted=set(op.inputs) if wanted is None else wanted)
     else:
         results = function(op, *given)
-    return results if isinstance(results, list | tuple) else [results]
+    return as_list(results)
 
 
 def _checked(grad: Any, x: Tensor, op: Operation) -> Gradient:

@@ -44,10 +44,6 @@ class UnconnectedGradients:
     ZERO = "zero"
 
 
-def _as_list(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items]
-
-
 def _as_source(x: Any) -> Tensor:
     return x._as_graph_element() if isinstance(x, Variable) else convert_to_tensor(x)
 
@@ -69,13 +65,14 @@ def gradients(
     """
     if get_default_graph().eager:
         raise RuntimeError("tf.gradients needs a graph; in eager mode, use tf.GradientTape")
-    ys, xs = _as_list(ys), _as_list(xs)
-    grad_ys = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    ys, xs = nest.as_list(ys), nest.as_list(xs)
+    grad_ys = [None] * len(ys) if grad_ys is None else nest.as_list(grad_ys)
     if len(grad_ys) != len(ys):
         raise ValueError(f"There are {len(grad_ys)} grad_ys for {len(ys)} ys")
     with name_scope(name, "gradients", ys + xs):
         ys, sources = [convert_to_tensor(y) for y in ys], [_as_source(x) for x in xs]
-        stops = set() if stop_gradients is None else set(map(_as_source, _as_list(stop_gradients)))
+        stopped = [] if stop_gradients is None else nest.as_list(stop_gradients)
+        stops = set(map(_as_source, stopped))
         pairs = zip(ys, grad_ys, strict=True)
         seeds = [(y, seed_for(y, grad)) for y, grad in pairs if is_differentiable(y)]
         return filled_in(backpropagate(seeds, sources, stops), sources, unconnected_gradients)
@@ -113,8 +110,8 @@ def hessians(
     aggregation_method: int | None = None,
 ) -> list[Tensor]:
     """The second derivatives of the sum of `ys`: for each x, a tensor of its shape twice over."""
-    with name_scope(name, "hessians", _as_list(xs)):
-        return [_hessian(ys, x) for x in _as_list(xs)]
+    with name_scope(name, "hessians", nest.as_list(xs)):
+        return [_hessian(ys, x) for x in nest.as_list(xs)]
 
 
 def _hessian(ys: Any, x: Any) -> Tensor:

@@ -37,7 +37,7 @@ class BlockWriter(Writer):
         (*rows, columns), line = node.shape, CACHE_LINE // node.dtype.itemsize
         if not isinstance(columns, int) or columns < SHORTEST_SPACED_ROW * line:
             return super().matrix(node)
-        spaced = (*rows, (-(-columns // line) | 1) * line)
+        spaced = (*rows, (ir.ceil_div(columns, line) | 1) * line)
         return Location.filling(Buffer(node.dtype, ir.size_of(spaced)), spaced)
 
     def fit(self, statement: Statement) -> None:

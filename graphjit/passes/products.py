@@ -18,7 +18,7 @@ FEWEST_LARGE_TERMS, FEWEST_SMALL_TERMS = 3, 8  # that repay the stacking
 
 def reshape_products(program: Program) -> Program:
     readers, nodes = count_readers(program), program.nodes()
-    partial_sums = {x for node in nodes if _is_sum(node) for x in _own_terms(node, readers)}
+    partial_sums = {x for node in nodes for x in _own_terms(node, readers)}
 
     def improved(node: Node) -> Node | None:
         if (changed := inside_branches(reshape_products, node)) is not node:
@@ -49,13 +49,9 @@ def _compute_only_the_slice(view: Node) -> Node | None:
     return prim.contract(view.shape, view.dtype, *operands, **product.params)
 
 
-def _is_sum(node: Node) -> bool:
-    return node.primitive is prim.elementwise and node.params["function"] == "add"
-
-
 def _own_terms(node: Node, readers: Counter[Node]) -> list[Node]:
     """The operands of a sum that nothing else reads."""
-    if not _is_sum(node) or node.inputs[0] is node.inputs[1]:
+    if not ir.applies(node, "add") or node.inputs[0] is node.inputs[1]:
         return []
     return [x for x in node.inputs if readers[x] == 1]
 
@@ -65,10 +61,10 @@ def _join_summed_products(total: Node, readers: Counter[Node]) -> Node | None:
 
     So is a sum of like reductions, which finds the stack made already if it is a bias's gradient.
     """
-    if not _is_sum(total):
+    if not ir.applies(total, "add"):
         return None
     own = postorder([total], lambda node: _own_terms(node, readers))
-    sums = {node: None for node in own if _is_sum(node)}
+    sums = {node: None for node in own if ir.applies(node, "add")}
     groups: dict[Hashable, list[Node]] = defaultdict(list)
     for position, term in enumerate(x for node in sums for x in node.inputs if x not in sums):
         adds = term.primitive is prim.reduce and term.params["function"] == "add"

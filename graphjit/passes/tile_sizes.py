@@ -7,7 +7,7 @@ from itertools import product
 from typing import TypeAlias
 
 from graphjit.ir import Extent
-from graphjit.ir.extents import typical
+from graphjit.ir.extents import ceil_div, typical
 from graphjit.ir.machine import Machine
 from graphjit.ir.node import DType
 
@@ -29,7 +29,7 @@ def choose_sizes(
 ) -> tuple[Sizes, Sizes]:
     """The heights and the widths. An extent that is None or symbolic may have any edge."""
     lanes = machine.lanes(dtype)
-    vectors = -(-columns // lanes) if isinstance(columns, int) else None
+    vectors = ceil_div(columns, lanes) if isinstance(columns, int) else None
     if rows == 1:  # it waits on memory, so it takes as much of each far row as it can
         return (1,), (min(vectors or MOST_VECTORS, MOST_VECTORS) * lanes,)
     # A mask takes a register, and so does a product that is not fused with its sum.

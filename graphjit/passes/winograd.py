@@ -109,7 +109,7 @@ def _best_run(sliding: Sliding) -> int | None:
     lines = sum(typical(x.size) for x in (source, images.node)) / typical(positions)
 
     def cost(run: int) -> float:
-        points, runs = run + taps - 1, -(-typical(positions) // run)
+        points, runs = run + taps - 1, ir.ceil_div(typical(positions), run)
         values = points * (runs * lines + typical(filter.node.size) / taps)
         return products * points * runs / (taps * typical(positions)) + TRANSFORM_COST * values
 
@@ -167,7 +167,7 @@ def _at_points(sliding: Sliding, run: int, source: Node, other: Node) -> Node:
     position, tap, result = sliding.position, sliding.tap, sliding.result
     positions, taps = sliding.extents[position], int(sliding.extents[sliding.tap])
     of_input, of_positions, of_taps = transforms(run, taps)
-    runs, axis, view = (positions + run - 1) // run, sliding.axis, sliding.windows.node
+    runs, axis, view = ir.ceil_div(positions, run), sliding.axis, sliding.windows.node
 
     reached = ir.narrow(source, axis, view.params["start"][axis], positions + taps - 1)
     windows = _windows_of_values(sliding, _values_of_runs(reached, axis, of_input, run, runs), runs)

@@ -49,16 +49,16 @@ class Blocks:
 
     @property
     def grains(self) -> int:
-        return _ceiling(self.rows * ONE, self.grain)
+        return ir.ceil_div(self.rows * ONE, self.grain)
 
     @property
     def chunks(self) -> int:
-        return _ceiling(self.grains * ONE, self.chunk)
+        return ir.ceil_div(self.grains * ONE, self.chunk)
 
     @property
     def longest_chunk(self) -> int:
         """In rows."""
-        return min(self.rows, _ceiling(_ceiling(self.chunk, ONE) * self.grain, ONE))
+        return min(self.rows, ir.ceil_div(ir.ceil_div(self.chunk, ONE) * self.grain, ONE))
 
 
 def demands_of(chain: Chain, memory: MemoryPlan) -> Demands:
@@ -109,25 +109,21 @@ def _slowness(statement: Statement) -> int:
 def cut(demands: Demands, sizes: Sizes, threads: int) -> Blocks:
     rows, work, moving, fixed, partial = (ir.resolve(extent, sizes) for extent in demands)
     # Reading the weights again for each chunk must cost less than the chunk's own rows.
-    for_cache = max(1, _ceiling(moving, max(CACHE_BYTES, 4 * fixed)))
+    for_cache = max(1, ir.ceil_div(moving, max(CACHE_BYTES, 4 * fixed)))
     for_threads = max(1, work // WORK_FOR_A_THREAD)
     threads = max(1, min(threads, for_threads, rows))
-    grains = chunks = _ceiling(for_cache, threads) * threads
+    grains = chunks = ir.ceil_div(for_cache, threads) * threads
     if partial:
         wanted = max(for_cache, min(for_threads, MOST_GRAINS_FOR_THREADS))
         affordable = min(wanted, max(1, work // (partial * JOINING_COST)))
         power_of_two = 1 << (affordable.bit_length() - 1)  # so that threads get equal shares
-        grains = max(power_of_two, min(for_threads, 2), _ceiling(rows, LONGEST_GRAIN))
+        grains = max(power_of_two, min(for_threads, 2), ir.ceil_div(rows, LONGEST_GRAIN))
     grain = _share(rows, min(grains, MOST_GRAINS))
     if grain >= 8 * VECTOR_ROWS * ONE and work < rows * HEAVY_ROW:
         grain += -grain % (VECTOR_ROWS * ONE)
-    grains = _ceiling(rows * ONE, grain)
+    grains = ir.ceil_div(rows * ONE, grain)
     return Blocks(rows, grain, _share(grains, chunks), min(threads, grains), work)
 
 
 def _share(whole: int, parts: int) -> int:
-    return max(ONE, _ceiling(whole * ONE, parts))
-
-
-def _ceiling(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
+    return max(ONE, ir.ceil_div(whole * ONE, parts))

@@ -56,7 +56,7 @@ class Batches:
             raise ValueError(f"run_batches needs arrays of equal length, but {found}")
         self.rows = len(self.arrays[self.sliced[0]])
         self.size = min(size, self.rows or 1)
-        self.steps = -(-self.rows // self.size)  # in an epoch
+        self.steps = ir.ceil_div(self.rows, self.size)  # in an epoch
         last = self.steps - 1 if self.rows % self.size else 0
         for step in {0, last} if self.steps else ():
             for tensor, array in zip(fed, self.of_step(None, step), strict=True):

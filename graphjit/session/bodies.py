@@ -92,7 +92,7 @@ class Body:
         is_padding = node.primitive is prim.pad and _is_zero(node.inputs[1])
         if is_padding or node.primitive in _MOVES:
             return node.inputs[:1]
-        return node.inputs if _is_sum(node) else ()
+        return node.inputs if ir.applies(node, "add") else ()
 
     def _is_thin(self, node: ir.Node, factors: Container[ir.Node]) -> bool:
         """A sum over a factor that is kept anyway, as a bias's gradient is, comes for nothing."""
@@ -212,7 +212,7 @@ class Body:
 
     def _by_rows(self, node: ir.Node) -> ir.Node | None:
         """A sum or a choice that changes only some rows, as scatters."""
-        if _is_sum(node):
+        if ir.applies(node, "add"):
             for base, other in (node.inputs, node.inputs[::-1]):
                 if _is_sparse(other):
                     for scatter in _scatters(other)[::-1]:
@@ -250,10 +250,6 @@ def _source(node: ir.Node) -> ir.Node:
 def _is_zero(node: ir.Node) -> bool:
     source = _source(node)
     return source.primitive is prim.constant and not source.params["value"].any()
-
-
-def _is_sum(node: ir.Node) -> bool:
-    return node.primitive is prim.elementwise and node.params["function"] == "add"
 
 
 def _scatters(node: ir.Node) -> list[ir.Node]:

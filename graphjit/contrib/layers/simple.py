@@ -9,6 +9,7 @@ import graphjit as tf
 from graphjit.contrib.framework.arg_scopes import add_arg_scope
 from graphjit.contrib.framework.variables import model_variable
 from graphjit.contrib.layers import parts
+from graphjit.graph.nest import as_list
 from graphjit.layers.standard import per_axis
 
 __all__ = [
@@ -191,7 +192,7 @@ def stack(inputs: Any, layer: Layer, stack_args: Any, **kwargs: Any) -> Any:
     """Applies `layer` once for each argument, or tuple of arguments, in `stack_args`."""
     if not isinstance(stack_args, list | tuple):
         raise ValueError(f"stack_args must be a list or a tuple, not {stack_args!r}")
-    arguments = [each if isinstance(each, list | tuple) else [each] for each in stack_args]
+    arguments = [as_list(each) for each in stack_args]
     return _pile("Stack", inputs, layer, arguments, **kwargs)
 
 

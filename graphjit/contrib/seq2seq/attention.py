@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import graphjit as tf
 from graphjit.contrib.layers.parts import ONES, ZEROS, last_dimension
+from graphjit.graph.nest import as_list
 from graphjit.nn.cells import RNNCell, require_cell
 
 __all__ = [
@@ -163,10 +164,6 @@ def _attend(mechanism: Any, cell_output: Any, state: Any, layer: Any) -> tuple[A
     return attention, alignments, state
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 class AttentionWrapper(RNNCell):
     """The cell's output is the query, and the last step's attention is part of its input."""
 
@@ -188,15 +185,15 @@ class AttentionWrapper(RNNCell):
         require_cell("cell", cell)
         self._cell, self._initial_cell_state = cell, initial_cell_state
         self._is_multi = isinstance(attention_mechanism, list | tuple)
-        self._attention_mechanisms = mechanisms = _listed(attention_mechanism)
+        self._attention_mechanisms = mechanisms = as_list(attention_mechanism)
         if not all(isinstance(each, AttentionMechanism) for each in mechanisms):
             raise TypeError(f"Expected AttentionMechanisms, not {attention_mechanism!r}")
         if attention_layer_size is not None:
             if attention_layer is not None:
                 raise ValueError("Give attention_layer_size or attention_layer, but not both")
-            sizes = _listed(attention_layer_size)
+            sizes = as_list(attention_layer_size)
             attention_layer = [_projection(size, "attention_layer", dtype) for size in sizes]
-        self._layers = _listed(attention_layer or [None] * len(mechanisms))
+        self._layers = as_list(attention_layer or [None] * len(mechanisms))
         if len(self._layers) != len(mechanisms):
             raise ValueError(f"{len(mechanisms)} mechanisms need as many attention layers")
         self._attention_layer_size = sum(map(self._attention_size, mechanisms, self._layers))

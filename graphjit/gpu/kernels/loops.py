@@ -8,9 +8,9 @@ from graphjit.codegen.nest import Nest, is_scattered
 from graphjit.codegen.statements import folded
 from graphjit.codegen.terms import Term
 from graphjit.gpu.kernels.printer import GpuPrinter, is_aligned
-from graphjit.gpu.machine import WARP, WIDE, Gpu, ceiling, power_of_two_from
+from graphjit.gpu.machine import WARP, WIDE, Gpu, power_of_two_from
 from graphjit.ir import Extent, size_of
-from graphjit.ir.extents import typical
+from graphjit.ir.extents import ceil_div, typical
 from graphjit.ir.loops import Apply, Kernel, Statement
 
 ATOMIC_DTYPES = (np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64)
@@ -41,14 +41,14 @@ class LoopPrinter(GpuPrinter):
         self.kept: dict[int, Extent] = {}
         self.reduced: dict[int, Extent] = {}
         for axis in sorted(axes, key=lambda axis: axis == fast):
-            extent = ceiling(leader.shape[axis], nest.width if axis == vector else 1)
+            extent = ceil_div(leader.shape[axis], nest.width if axis == vector else 1)
             (self.reduced if axis in leader.reduced else self.kept)[axis] = extent
         self.results, self.steps = size_of(self.kept.values()), size_of(self.reduced.values())
         super().__init__(nest, gpu, self.results + self.steps, checked)
 
         self.together = fast in leader.reduced  # whether the members of a team are neighbours
         self.team = _team_size(self.results, self.steps, self.together, gpu)
-        self.grid.blocks = ceiling(self.results, gpu.threads // self.team)
+        self.grid.blocks = ceil_div(self.results, gpu.threads // self.team)
         self._place_thread()
         if leader.fold:
             self._fold()

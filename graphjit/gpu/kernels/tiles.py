@@ -15,9 +15,9 @@ from graphjit.codegen.nest import Nest
 from graphjit.codegen.statements import folded
 from graphjit.codegen.terms import Term, cast
 from graphjit.gpu.kernels.printer import GpuPrinter
-from graphjit.gpu.machine import WIDE, Gpu, ceiling, power_of_two_from
+from graphjit.gpu.machine import WIDE, Gpu, power_of_two_from
 from graphjit.ir import Extent, size_of
-from graphjit.ir.extents import typical
+from graphjit.ir.extents import ceil_div, typical
 from graphjit.ir.loops import Kernel, Load, Statement, Tile
 
 # Multiply-adds for each thread of a full device, from which a tile's side is 2, 4 and 8 times the
@@ -92,8 +92,8 @@ class TilePrinter(GpuPrinter):
     def _place_block(self) -> None:
         add, shape = self.lines.add, self.leader.shape
         down, across = (
-            ceiling(self._extent(self.rows), self.height),
-            ceiling(shape[self.columns], self.width),
+            ceil_div(self._extent(self.rows), self.height),
+            ceil_div(shape[self.columns], self.width),
         )
         counts = [*(shape[axis] for axis in self.batch), down, across]
         self.grid.blocks = size_of(counts)

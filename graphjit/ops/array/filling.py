@@ -10,6 +10,7 @@ from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.arrays import as_array
 from graphjit.graph.dtypes import INDICES, DType, as_dtype
+from graphjit.graph.nest import as_list
 from graphjit.graph.shapes import Sizes, TensorShape, element_count, with_rank
 from graphjit.graph.tensor import Operand, Tensor
 from graphjit.ops import array, axes, math
@@ -103,7 +104,7 @@ def _uniform(shape: Any, number: int, dtype: Any, name: str | None) -> Tensor:
 
 def _plain_sizes(shape: Any) -> Any:
     """The sizes in a shape that is given without tensors, else None."""
-    items = shape if isinstance(shape, list | tuple) else [shape]
+    items = as_list(shape)
     if any(isinstance(item, Operand) for item in items):
         return None
     if isinstance(shape, TensorShape) and not shape.is_fully_defined():

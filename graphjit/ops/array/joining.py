@@ -13,6 +13,7 @@ import numpy as np
 from graphjit import ir
 from graphjit.graph import dtypes
 from graphjit.graph.dtypes import INDICES
+from graphjit.graph.nest import as_list
 from graphjit.graph.shapes import Dimension, Sizes, merge_size, merge_sizes
 from graphjit.graph.tensor import Operation, Tensor
 from graphjit.ops import basic
@@ -191,7 +192,7 @@ Unpack = OpDef(
 
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     """Joins tensors along one of their axes."""
-    pieces = values if isinstance(values, list | tuple) else [values]
+    pieces = as_list(values)
     if not pieces:
         raise ValueError("concat needs at least one tensor")
     if isinstance(axis, list | tuple):  # the order of TensorFlow 0.x

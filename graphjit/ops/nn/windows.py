@@ -34,7 +34,7 @@ class Slide:
     ) -> Slide:
         span = (taps - 1) * dilation + 1
         if padding == "SAME":
-            count = (length + stride - 1) // stride
+            count = ir.ceil_div(length, stride)
             # An odd element of padding goes at the end.
             before = max((count - 1) * stride + span - length, 0) // 2
             return cls(length, taps, stride, dilation, before, count)

@@ -9,6 +9,7 @@ from typing import Any
 from graphjit.graph import dtypes as dtype_names
 from graphjit.graph.dtypes import DType, as_dtype
 from graphjit.graph.graph import get_default_graph
+from graphjit.graph.nest import as_list
 from graphjit.graph.scopes import name_scope
 from graphjit.graph.shapes import TensorShape, common_sizes, merge_size, merge_sizes
 from graphjit.graph.tensor import Operation, Tensor
@@ -79,7 +80,7 @@ class QueueBase:
             raise ValueError("A queue takes a dict if it has `names`, and only then")
         if self.names and sorted(vals) != sorted(self.names):
             raise ValueError(f"The keys {sorted(vals)} are not the queue's {sorted(self.names)}")
-        vals = [vals[key] for key in self.names] if self.names else _listed(vals)
+        vals = [vals[key] for key in self.names] if self.names else as_list(vals)
         if len(vals) < len(self.dtypes):
             raise ValueError(f"The queue has {len(self.dtypes)} components, not {len(vals)}")
         # As in TensorFlow, values beyond the last component are dropped.
@@ -120,17 +121,13 @@ class QueueBase:
         return ops.Size(self.queue_ref, name=name or f"{self._stem}_Size")
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _described(
     op: OpDef, dtypes: Any, shapes: Any, names: Any, shared_name: Any, name: Any, **attrs: Any
 ) -> tuple[list[DType], Any, Any, Tensor]:
     """Adds a queue's op, and gives the arguments of a QueueBase."""
     if (graph := get_default_graph()).eager:
         raise RuntimeError("A queue needs a graph. In eager mode, use tf.data")
-    types = [as_dtype(dtype).base_dtype for dtype in _listed(dtypes)]
+    types = [as_dtype(dtype).base_dtype for dtype in as_list(dtypes)]
     sizes = _sizes_of(shapes, may_vary=op is ops.PaddingFIFOQueue)
     attrs |= {"component_types": types, "shapes": sizes or []}
     named = graph.memo("shared queues") if shared_name else {}
@@ -138,7 +135,7 @@ def _described(
         named[shared_name] = op(name=name, **attrs)
     if (handle := named[shared_name]).op.definition is not op or handle.op.attrs != attrs:
         raise ValueError(f"Another kind of queue has the `shared_name` {shared_name!r}")
-    return types, sizes, None if names is None else _listed(names), handle
+    return types, sizes, None if names is None else as_list(names), handle
 
 
 def _sizes_of(shapes: Any, may_vary: bool) -> list[Any] | None:

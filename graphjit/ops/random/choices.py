@@ -79,7 +79,7 @@ def _shuffle(ctx: HostContext, value: ir.Array, **seeds: int) -> ir.Array:
     if not value.ndim or len(value) < 2 or not value.size:
         return value
     swaps = np.arange(len(value) - 1)
-    blocks = -(-len(swaps) // 4)
+    blocks = ir.ceil_div(len(swaps), 4)
     words = HostStream(ctx, blocks, **seeds).blocks(np.arange(blocks)).ravel()[: len(swaps)]
     order = list(range(len(value)))
     for row, other in enumerate((swaps + words % (len(value) - swaps)).tolist()):

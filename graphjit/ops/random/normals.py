@@ -26,7 +26,7 @@ def truncated_normal(stream: Stream, shape: ir.Shape, dtype: DType) -> ir.Node:
     """Each group of outputs takes the first normals within the limit, from a stretch of its own."""
     width = 4 // bits.words_in(dtype)
     # Rounding the count up lets all small shapes share their kernels.
-    batches = (ir.size_of(shape) + _GROUPS_AT_LEAST * width - 1) // (_GROUPS_AT_LEAST * width)
+    batches = ir.ceil_div(ir.size_of(shape), _GROUPS_AT_LEAST * width)
     groups = ir.iota(batches * _GROUPS_AT_LEAST, np.int64)
     first = _candidates(stream, groups, width // 2, dtype)
     # One group in six has drawn beyond the limit. Those alone draw again, in a list whose length
