@@ -1,5 +1,6 @@
 """The code on the pages runs, and their links lead somewhere."""
 
+import os
 import re
 import subprocess
 import sys
@@ -48,6 +49,22 @@ def test_pages_that_change_the_whole_process(page, ending, printed):
     script = "\n".join([*blocks_of(page), ending])
     (file := ROOT.cwd() / "page.py").write_text(script, "utf-8")
     assert subprocess.check_output([sys.executable, file], text=True).split()[-1] == printed
+
+
+def test_the_script_on_the_page_on_the_command():
+    (script := ROOT.cwd() / "digits.py").write_text(blocks_of("cli.md")[0], "utf-8")
+    command = [sys.executable, "-m", "graphjit", "run", "--check-numerics", script, "0.1"]
+    environment = os.environ | {"GRAPHJIT_INTERPRET": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    error = re.search(r"^graphjit\.errors\..*", (ROOT / "docs/cli.md").read_text("utf-8"), re.M)
+    assert done.returncode == 1 and error[0] in done.stderr
+
+
+def test_the_time_limit_on_the_page_on_sessions():
+    limit = tf.placeholder(tf.int64, [])
+    forever = tf.while_loop(lambda n: n < limit, lambda n: n + 1, [limit * 0])
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        run_page("sessions.md", tf=tf, sess=tf.Session(), y=forever, feeds={limit: 2**62})
 
 
 def test_the_page_on_formats():

@@ -1,6 +1,7 @@
 """Random IR programs give exactly their NumPy meaning when compiled, at several batch sizes."""
 
 import numpy as np
+from effort import EFFORT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_programs import RandomProgram, run_compiled, run_interpreted
@@ -9,7 +10,7 @@ from graphjit import ir
 from graphjit.runtime.executable import Executable
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100 * EFFORT, derandomize=True, deadline=None, database=None)
 @given(st.integers(0, 2**32))
 def test_compiled_program_matches_numpy(seed):
     RandomProgram(seed).check()
